@@ -13,6 +13,7 @@ import linear
 import torch
 import transformers
 from llama import INTERPRETED, Llama, load, tiny_source
+from safetensors import SafetensorError
 from torch import Tensor
 
 if INTERPRETED:  # It pays for each program, so a GPU's small tiles would take minutes a token.
@@ -98,10 +99,15 @@ def answer(text: str, name: str, count: int, int4: bool) -> None:
     model = load(name, dtype, device, int4)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     prompt = tokenize(tokenizer, text).to(device)
+    length, most = prompt.shape[1], model.config.max_position_embeddings
+    if not length:
+        raise ValueError("the prompt is empty")
+    if length + count > most:
+        raise ValueError(f"a prompt of {length} tokens and --tokens {count} exceed its {most:,}")
     stops = model.config.eos_token_id  # none, one or a list
     stops = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
     printer = transformers.TextStreamer(tokenizer)
-    for token in Decoder(model, prompt.shape[1] + count).generate(prompt, count):
+    for token in Decoder(model, length + count).generate(prompt, count):
         if token.item() in stops:
             break
         printer.put(token)
@@ -128,6 +134,8 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.tokens < 1:
         parser.error("--tokens must be at least 1")
+    if options.prompt is None and options != parser.parse_args([]):
+        parser.error("these options need a prompt")
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
     if options.prompt is None:
@@ -136,5 +144,5 @@ if __name__ == "__main__":
         transformers.logging.disable_progress_bar()
         try:
             answer(options.prompt, options.model, options.tokens, options.int4)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             raise SystemExit(f"{options.model}: {error}") from error

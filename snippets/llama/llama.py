@@ -7,6 +7,7 @@ of a batch must be equally long: there is no padding mask.
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -140,6 +141,8 @@ class Llama(nn.Module):
 
 def check_config(config: transformers.PretrainedConfig) -> None:
     """Refuse a checkpoint that this model would run without complaint, and wrongly."""
+    if int(transformers.__version__.split(".")[0]) < 5:
+        raise ValueError(f"this model needs transformers 5, and not {transformers.__version__}")
     if config.model_type != "llama":
         raise ValueError(f"the checkpoint's architecture is {config.model_type!r}, and not 'llama'")
     rope = config.rope_parameters["rope_type"]
@@ -156,6 +159,8 @@ def check_config(config: transformers.PretrainedConfig) -> None:
 
 
 def load(name: str, dtype: torch.dtype, device: str, int4: bool = False) -> Llama:
+    if name.startswith((".", "/")) and not Path(name).is_dir():
+        raise ValueError("there is no such folder")
     check_config(transformers.AutoConfig.from_pretrained(name))  # before any weights are fetched
     source, report = transformers.LlamaForCausalLM.from_pretrained(
         name, dtype=dtype, output_loading_info=True

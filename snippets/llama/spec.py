@@ -9,6 +9,7 @@ from functools import partial
 from importlib import import_module
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 import torch._inductor.config
@@ -170,6 +171,12 @@ def refuses_other_models(module: ModuleType, device: str) -> None:
             module.load(folder, torch.float32, device)
 
 
+def refuses_an_old_library(module: ModuleType, device: str) -> None:
+    source = tiny("cpu")
+    with mock.patch.object(module.transformers, "__version__", "4.57.1"), refused("transformers 5"):
+        module.Llama(source)
+
+
 def refuses_missing_weights(module: ModuleType, device: str) -> None:
     source = tiny("cpu")
     with tempfile.TemporaryDirectory() as folder, refused("no weights for lm_head"):
@@ -188,6 +195,7 @@ llama = Snippet(
         Scenario("gradients with tied weights", partial(gradients, **ANOTHER_SHAPE), gpu_only=True),
         Scenario("gradients under autocast", partial(gradients, mixed=True), gpu_only=True),
         Scenario("refuses what it does not support", refuses_other_models),
+        Scenario("refuses an old transformers", refuses_an_old_library),
         Scenario("refuses a checkpoint with weights missing", refuses_missing_weights),
     ],
 )
@@ -305,6 +313,12 @@ def answers_from_a_folder(module: ModuleType, device: str) -> None:
         source.config.eos_token_id = [tokens[-1]]
         source.config.save_pretrained(folder)
         printed = printed_answer(module, "5 17 42", folder, 5)
+        with refused("the prompt is empty"):
+            printed_answer(module, "", folder, 5)
+        with refused("3 tokens and --tokens 1022"):
+            printed_answer(module, "5 17 42", folder, 1022)
+        with refused("no such folder"):
+            printed_answer(module, "5 17 42", f"{folder}/absent", 5)
     if printed.split() != [str(token) for token in tokens[: tokens.index(tokens[-1])]]:
         raise Mismatch(f"it printed {printed!r} for the tokens {tokens}")
 

@@ -23,7 +23,7 @@ def test_imports_only_torch_triton_and_the_standard_library(path):
     allowed = {"torch", "triton", *sys.stdlib_module_names}
     if path.startswith("llama/"):  # the one example that puts snippets together
         usable = [s for s in SNIPPETS.values() if s.role == "copy" or s.topic == "llama"]
-        allowed |= {"transformers", *(snippet.file.stem for snippet in usable)}
+        allowed |= {"transformers", "safetensors", *(snippet.file.stem for snippet in usable)}
     assert imported_names(SNIPPETS[path].text, path) <= allowed
 
 
@@ -75,6 +75,12 @@ def test_the_model_says_in_one_line_that_it_cannot_run_a_checkpoint(tmp_path):
     child = run_alone("llama/generate.py", tmp_path, True, "Hello", "--model", ".")
     assert child.returncode == 1
     assert child.stderr == ".: the checkpoint's architecture is 'gpt2', and not 'llama'\n"
+
+
+def test_the_model_does_not_pass_its_quick_check_in_place_of_what_was_asked(tmp_path):
+    child = run_alone("llama/generate.py", tmp_path, True, "--int4")
+    assert child.returncode == 2
+    assert "these options need a prompt" in child.stderr
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine with no GPU")
