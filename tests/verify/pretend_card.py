@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -44,6 +45,10 @@ def topic_files(name: str, expression: str) -> dict[str, str]:
     return {f"snippets/{name}/{file}": text for file, text in files.items()}
 
 
+def ceilings_that_name_their_process() -> Ceilings:
+    return Ceilings(float(os.getpid()), 500.0)
+
+
 class _Event:
     ticks = itertools.count()
 
@@ -75,7 +80,7 @@ def pretend_card() -> Iterator[None]:
         mock.patch.multiple(race, FLUSH_BYTES=2**20, LOOP_ROUNDS=1),
         mock.patch.object(trial, "_bounds_checked", return_value=contextlib.nullcontext()),
         mock.patch.multiple(
-            extras, worker_count=lambda: 1, measure_ceilings=lambda: Ceilings(1000.0, 500.0)
+            extras, worker_count=lambda: 1, measure_ceilings=ceilings_that_name_their_process
         ),
         mock.patch("multiprocessing.get_context", forking),
     ):

@@ -83,6 +83,12 @@ def test_a_brief_run_times_only_what_passed_and_loses_only_what_failed(card):
     assert import_bundle(card.project, output).written == []
 
 
+def test_each_topic_measures_its_ceilings_in_a_new_process(card):
+    work = {"brief": card.project.select_topics(["right", "wrong"])}
+    first, second = run_extras(card.project, work, MACHINE, card.root / "b.json", math.inf).records
+    assert first.ceilings != second.ceilings
+
+
 def test_the_command_runs_what_has_no_fresh_record(card, monkeypatch, capsys):
     notes = "\n".join(map(json.dumps, NOTES)).replace("a.py", "TOPIC/copy.py")
     body = (

@@ -5,18 +5,14 @@ from unittest import mock
 import pytest
 import torch
 
-from toy_project import CEILINGS, Toy
+from toy_project import Toy
 from triton_measured import cli
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import Results, own_folder
 from triton_measured.gpu_job import own_card
-from verify.pretend_card import pretend_card, topic_files
+from verify.pretend_card import ceilings_that_name_their_process, pretend_card, topic_files
 
 H100 = "NVIDIA H100 80GB HBM3"
-
-
-def ceilings():
-    return CEILINGS
 
 
 @pytest.fixture
@@ -31,7 +27,9 @@ def reader(toy: Toy, monkeypatch):
     with (
         pretend_card(),
         mock.patch.multiple(torch.cuda, **{k: mock.Mock(return_value=v) for k, v in card.items()}),
-        mock.patch.multiple(own_card, start_server=int, measure_ceilings=ceilings),
+        mock.patch.multiple(
+            own_card, start_server=int, measure_ceilings=ceilings_that_name_their_process
+        ),
     ):
         yield toy
 
@@ -55,6 +53,14 @@ def test_it_keeps_even_an_h100_apart_and_does_not_repeat_itself(reader, capsys):
     assert "twice" not in capsys.readouterr().out
     cli.main(["report", "--mine"])
     assert "twice/copy.py" in capsys.readouterr().out
+
+
+def test_each_topic_measures_its_ceilings_in_a_new_process(reader):
+    for path, text in topic_files("again", "2 * x").items():
+        reader.write(path, text.replace("AssertionError", "ImportError"))
+    assert cli.main(["measure"]) == 0
+    first, second = Results(reader.project, own_folder(reader.project)).records.values()
+    assert first.ceilings != second.ceilings
 
 
 def test_a_wrong_file_and_a_rival_that_cannot_run_cost_only_themselves(reader):

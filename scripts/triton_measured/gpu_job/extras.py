@@ -68,13 +68,11 @@ def run_extras(
         for topic, run in zip(to_watch, runs, strict=True):
             keep("memcheck", topic, run.result)
 
-    with contextlib.closing(Worker()) as worker:
-        for topic in to_time:
-            timing = partial(_time, topic, machine)
-            share = 1 if topic in to_time[-3:] else 1 / 2  # a topic that hangs must leave some
+    for topic in to_time:
+        timing = partial(_time, topic, machine)
+        share = 1 if topic in to_time[-3:] else 1 / 2  # a topic that hangs must leave some
+        with contextlib.closing(Worker()) as worker:
             keep("brief", topic, partial(worker.call, timing, after(share)))
-            if bundle.records and bundle.records[-1].failures():
-                worker.close()  # the failure may have ruined its CUDA context
     return bundle
 
 
@@ -85,7 +83,6 @@ def _watch(root: Path, topic: Topic, machine: Environment, deadline: float) -> R
 
 
 def _time(topic: Topic, machine: Environment) -> Record:
-    torch.cuda.empty_cache()
     ceilings = measure_ceilings()
     checks, cases = brief.time_briefly(subjects_of(topic))
     record = record_of(topic, environment_of("brief", machine), checks)

@@ -37,11 +37,11 @@ def measure(project: Project, names: list[str]) -> int:
     folder.mkdir(exist_ok=True)
 
     has_failed = False
-    with contextlib.closing(Worker()) as worker:
-        for topic in topics:
+    for topic in topics:
+        with contextlib.closing(Worker()) as worker:
             record = _measure_topic(worker, topic, machine)
-            storage.save(record, folder / machine.name / f"{topic.name}.json")
-            has_failed |= bool(record.failures())
+        storage.save(record, folder / machine.name / f"{topic.name}.json")
+        has_failed |= bool(record.failures())
     print(f"The records are in {folder / machine.name}.")
     print("Next: `triton-measured serve` shows them in the lessons, and `report --mine` here.")
     return int(has_failed)

@@ -10,6 +10,7 @@ GEMM_SIZE = 8192
 
 
 def measure_ceilings() -> Ceilings:
+    """Call it first in a new process. After another topic's cases, the copy can run 14% slower."""
     source = torch.randn(COPY_ELEMENTS, dtype=torch.bfloat16, device="cuda")
     target = torch.empty_like(source)
     a, b = torch.randn(2, GEMM_SIZE, GEMM_SIZE, dtype=torch.bfloat16, device="cuda")
