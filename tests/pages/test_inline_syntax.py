@@ -56,6 +56,20 @@ def test_the_default_is_three_significant_digits(value: float, shown: str) -> No
     assert typeset(value) == shown
 
 
+@pytest.mark.parametrize(
+    ("value", "spec", "shown"),
+    [
+        (-0.001, ".0%", "0%"),
+        (-0.04, ".1f", "0.0"),
+        (-0.0, "", "0"),
+        (-0.01, ".0%", "−1%"),
+        (float("-inf"), ".1f", "−inf"),
+    ],
+)
+def test_a_number_that_rounds_to_zero_has_no_minus(value, spec, shown):
+    assert typeset(value, spec) == shown
+
+
 def test_first_call_and_config(toy: Toy) -> None:
     ours = replace(CASE.snippets["scale/double.py"], config="BLOCK=8")
     record = replace(toy.measure(), cases=[replace(CASE, snippets={"scale/double.py": ours})])

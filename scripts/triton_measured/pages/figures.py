@@ -19,6 +19,8 @@ def typeset(value: float | str, spec: str = "") -> str:
         text = f"{float(f'{value:.3g}'):,.0f}"
     if match := re.fullmatch(r"(.*\d)[eE]([+-]\d+)", text):
         text = f"{match[1]}×10{superscript(int(match[2]))}" if value else "0"
+    if not re.search("[1-9]|inf", text):
+        text = text.replace("-", "")  # rounded to zero
     return text.replace("-", "−")
 
 
