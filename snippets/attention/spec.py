@@ -227,7 +227,7 @@ CASES = [
     Case("a negative scale", SMALL, {"scale": -0.4}),
     Case("a scale of zero", SMALL, CAUSAL | {"scale": 0.0}),
     # Many rows, since the error of a few is that of one near-tie between two keys.
-    Case("scores in the hundreds", sized(1, 4, 128, 16, keys=60), {"scale": 50.0}, forward_only=True),
+    Case("scores in the hundreds", sized(1, 4, 128, 16, keys=60), {"scale": 50.0}, forward_only=True),  # noqa: E501
     Case("infinities and NaN", changed(with_specials), CAUSAL, forward_only=True),
     Case("three texts of three heads", sized(3, 3, 2, 8, keys=3), dtypes=HALVES),
     *(Case(f"width {d}", sized(1, 1, 5, d), dtypes=HALVES) for d in (3, 80, 96, 256)),
