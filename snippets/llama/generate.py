@@ -3,7 +3,8 @@
     python generate.py "What is the capital of France?"
 
 Needs llama.py and the files that it imports in the same folder. With no prompt, it checks itself
-against transformers on a small random model and downloads nothing.
+against transformers on a small random model and downloads nothing. Of a checkpoint's settings for
+generation it takes only the stop tokens.
 """
 
 import argparse
@@ -42,9 +43,11 @@ class Decoder:
     def capture(self) -> None:
         self.token = torch.zeros_like(self.cache.lengths)[:, None]
         self.run(self.token)  # compiles the kernels, which cannot happen during a capture
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph):
-            self.logits = self.run(self.token)
+        with torch.cuda.device_of(self.token):
+            self.graph = torch.cuda.CUDAGraph()
+            # Left to itself, torch captures on a stream of the first GPU that it ever captured on.
+            with torch.cuda.graph(self.graph, stream=torch.cuda.Stream()):
+                self.logits = self.run(self.token)
         self.cache.clear()
 
     def step(self, token: Tensor) -> Tensor:
@@ -53,7 +56,8 @@ class Decoder:
         if self.graph is None:
             return self.run(token)
         self.token.copy_(token)
-        self.graph.replay()
+        with torch.cuda.device_of(self.token):
+            self.graph.replay()
         return self.logits.clone()  # the next replay overwrites them
         # endregion
 
@@ -104,8 +108,10 @@ def answer(text: str, name: str, count: int, int4: bool) -> None:
         raise ValueError("the prompt is empty")
     if length + count > most:
         raise ValueError(f"a prompt of {length} tokens and --tokens {count} exceed its {most:,}")
-    stops = model.config.eos_token_id  # none, one or a list
-    stops = [tokenizer.eos_token_id, *(stops if isinstance(stops, list) else [stops])]
+    stops = set()
+    for settings in (tokenizer, model.config, model.generation_config):
+        listed = settings.eos_token_id  # none, one or a list
+        stops.update(listed if isinstance(listed, list) else [listed])
     printer = transformers.TextStreamer(tokenizer)
     for token in Decoder(model, length + count).generate(prompt, count):
         if token.item() in stops:

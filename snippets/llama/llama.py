@@ -1,8 +1,8 @@
 """A Llama-architecture language model that runs on Triton kernels, for inference and training.
 
 Needs transformers 5 or later, which reads the checkpoint, and the files imported below in the
-same folder. `load(name)` takes a model's name on the Hugging Face hub, or a folder. The sequences
-of a batch must be equally long: there is no padding mask.
+same folder. `load(name)` takes a model's name on the Hugging Face hub, or a folder. There is no
+padding mask: pad a batch on the right, where no real token looks, and give padding the target -100.
 """
 
 from collections.abc import Callable
@@ -29,14 +29,21 @@ Rotate = Callable[[Tensor], Tensor]
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
+def merged(weights: list[Tensor]) -> Tensor:
+    if len(weights) == 1:
+        return weights[0]
+    if len({weight.requires_grad for weight in weights}) > 1:
+        raise ValueError("q, k and v are one matrix, as are gate and up: freeze all of it or none")
+    return nn.Parameter(torch.cat(weights), weights[0].requires_grad)
+
+
 # region: linear
 class Linear(nn.Module):
     """One or more nn.Linear layers that read the same input, as a single matrix."""
 
     def __init__(self, *layers: nn.Linear) -> None:
         super().__init__()
-        weights = [layer.weight for layer in layers]
-        self.weight = nn.Parameter(torch.cat(weights)) if len(layers) > 1 else weights[0]
+        self.weight = merged([layer.weight for layer in layers])
 
     def forward(self, x: Tensor) -> Tensor:
         if torch.is_grad_enabled() or torch.is_autocast_enabled(x.device.type):
@@ -93,17 +100,24 @@ class Block(nn.Module):
 
 
 class Llama(nn.Module):
-    """Made from a transformers model, with which it shares the weights that it does not merge."""
+    """Made from a transformers model, with which it shares the weights that it does not merge.
+
+    So training updates only a part of `source`. Save this model's own `state_dict()`.
+    """
 
     def __init__(
         self, source: transformers.LlamaForCausalLM, int4: bool = False, block: type = Block
     ) -> None:
         super().__init__()
         check_config(source.config)
-        self.config = source.config
+        for name, layer in source.named_modules():
+            if name.endswith(("_proj", "lm_head")) and not isinstance(layer, nn.Linear):
+                raise ValueError(f"{name} is not an nn.Linear: merge any adapter into it first")
+        self.config, self.generation_config = source.config, source.generation_config
         self.embedding = source.model.embed_tokens
         make_linear = Int4Linear if int4 else Linear
-        self.blocks = nn.ModuleList(block(layer, make_linear) for layer in source.model.layers)
+        layers = source.model.layers[: self.config.num_hidden_layers]
+        self.blocks = nn.ModuleList(block(layer, make_linear) for layer in layers)
         self.norm = source.model.norm.weight
         self.head = Linear(source.lm_head)
 
@@ -114,6 +128,9 @@ class Llama(nn.Module):
 
     def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
         """Tokens [B, S] → states [B, S, hidden], which `self.head` turns into logits."""
+        if self.config.attention_dropout and self.training and torch.is_grad_enabled():
+            raise ValueError("this model cannot train with attention_dropout: set it to 0")
+        self.check_length(tokens.shape[1])
         if cache:
             positions = cache.grow(tokens.shape[1])
         else:
@@ -133,10 +150,13 @@ class Llama(nn.Module):
         # endregion
 
     def new_cache(self, batch_size: int, room: int) -> Cache:
-        if room > len(self.cos):
-            raise ValueError(f"this model knows {len(self.cos):,} positions, and not {room:,}")
+        self.check_length(room)
         heads = self.config.num_key_value_heads, self.config.head_dim
         return Cache(len(self.blocks), batch_size, room, *heads, self.norm.dtype, self.norm.device)
+
+    def check_length(self, length: int) -> None:
+        if length > len(self.cos):
+            raise ValueError(f"this model knows {len(self.cos):,} positions, and not {length:,}")
 
 
 def check_config(config: transformers.PretrainedConfig) -> None:
@@ -145,8 +165,14 @@ def check_config(config: transformers.PretrainedConfig) -> None:
         raise ValueError(f"this model needs transformers 5, and not {transformers.__version__}")
     if config.model_type != "llama":
         raise ValueError(f"the checkpoint's architecture is {config.model_type!r}, and not 'llama'")
+    if getattr(config, "is_heterogeneous", False):
+        raise ValueError("the checkpoint has a per_layer_config: this model's layers are all alike")
     rope = config.rope_parameters["rope_type"]
+    window = getattr(config, "sliding_window", None) or getattr(config, "attention_chunk_size", 0)
     unsupported = {
+        "attention that is not causal": not getattr(config, "is_causal", True),
+        f"an attention window of {window}": window and window < config.max_position_embeddings,
+        "a partial_rotary_factor": config.rope_parameters.get("partial_rotary_factor", 1) != 1,
         f"the activation {config.hidden_act!r}": config.hidden_act != "silu",
         "biases in its linear layers": config.attention_bias or config.mlp_bias,
         f"{rope!r} rotary angles, which change with the length": rope in ("dynamic", "longrope"),

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -22,7 +23,7 @@ from yardstick import InFloat64, dequantized, draw, forced_logits, judge_logits
 
 from triton_measured.evidence.schema import Row
 from triton_measured.spec import FLOATS, Recording, Scenario, Snippet
-from triton_measured.verify.accuracy import Accuracy, Mismatch, compare
+from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped, compare
 from triton_measured.verify.checks import dtype_name
 
 # What every check shares
@@ -122,6 +123,11 @@ UNSUPPORTED: dict[str, Any] = {
     "dynamic": {"rope_parameters": {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 2.0}},
     "quantised": {"quantization_config": {"quant_method": "gptq", "bits": 4}},
     "over 256": {"head_dim": 512},
+    "per_layer_config": {"per_layer_config": {1: {"rms_norm_eps": 0.1}}},
+    "not causal": {"is_causal": False},
+    "window of 4": {"sliding_window": 4},
+    "window of 8": {"attention_chunk_size": 8},
+    "partial_rotary_factor": {"partial_rotary_factor": 0.5},
 }
 
 
@@ -184,6 +190,35 @@ def refuses_missing_weights(module: ModuleType, device: str) -> None:
         module.load(folder, torch.float32, device)
 
 
+def dropout_only_at_inference(module: ModuleType, device: str) -> Accuracy:
+    source, tokens = tiny(device, attention_dropout=0.5), draw(device, 2, 7)
+    model = module.Llama(source)
+    with refused("attention_dropout"):
+        model.loss(tokens, tokens)
+    with torch.no_grad():
+        return judge_logits(model.head(model(tokens)), source.eval(), tokens)
+
+
+def follows_its_source(module: ModuleType, device: str) -> None:
+    """What was done to the transformers model after it was made is kept, or refused."""
+    source = tiny("cpu").requires_grad_(False)
+    source.config.num_hidden_layers = 1
+    model, attn = module.Llama(source), source.model.layers[0].self_attn
+    if len(model.blocks) != 1 or any(weight.requires_grad for weight in model.parameters()):
+        raise Mismatch("a layer that was cut off is back, or a frozen weight would be trained")
+    attn.q_proj.requires_grad_(True)
+    with refused("freeze all of it or none"):
+        module.Llama(source)
+    attn.q_proj = nn.Sequential(attn.q_proj)
+    with refused("q_proj is not an nn.Linear"):
+        module.Llama(source)
+
+
+def refuses_a_long_sequence(module: ModuleType, device: str) -> None:
+    with refused("1,024 positions, and not 1,025"):
+        module.Llama(tiny(device))(draw(device, 1, 1025))
+
+
 llama = Snippet(
     "llama.py",
     role="example",
@@ -197,6 +232,9 @@ llama = Snippet(
         Scenario("refuses what it does not support", refuses_other_models),
         Scenario("refuses an old transformers", refuses_an_old_library),
         Scenario("refuses a checkpoint with weights missing", refuses_missing_weights),
+        Scenario("takes attention dropout only at inference", dropout_only_at_inference),
+        Scenario("frozen weights, fewer layers, an adapter", follows_its_source),
+        Scenario("refuses more tokens than it has positions", refuses_a_long_sequence),
     ],
 )
 
@@ -279,6 +317,14 @@ def greedy_tokens(module: ModuleType, device: str) -> None:
             raise Mismatch(f"the tokens are {ours.tolist()}, and transformers' {theirs.tolist()}")
 
 
+def on_a_second_gpu(module: ModuleType, device: str) -> Accuracy:
+    """The first GPU stays current, and has been captured on before."""
+    if torch.cuda.device_count() < 2:
+        raise Skipped("the machine has one GPU")
+    token_by_token(module, "cuda:0")
+    return token_by_token(module, "cuda:1")
+
+
 def refuses_overflow(module: ModuleType, device: str) -> None:
     model = module.Llama(tiny(device, num_hidden_layers=1))
     with refused("1,024 positions"):
@@ -300,7 +346,7 @@ def printed_answer(module: ModuleType, *arguments: Any) -> str:
 
 
 def answers_from_a_folder(module: ModuleType, device: str) -> None:
-    """The tokenizer spells token 7 as "7". The answer must end before the token that means stop."""
+    """The tokenizer spells token 7 as "7". Either file of settings may list the stop token."""
     tokenizers = import_module("tokenizers")
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({str(n): n for n in range(200)}, "0"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
@@ -310,17 +356,22 @@ def answers_from_a_folder(module: ModuleType, device: str) -> None:
         source.save_pretrained(folder)
         model = module.load(folder, torch.float32 if device == "cpu" else torch.bfloat16, device)
         tokens = [token.item() for token in module.Decoder(model, 8).generate(prompt, 3)]
+        printed = {}
+        module.transformers.GenerationConfig(eos_token_id=tokens[-1]).save_pretrained(folder)
+        printed["generation_config.json"] = printed_answer(module, "5 17 42", folder, 5)
+        Path(folder, "generation_config.json").unlink()
         source.config.eos_token_id = [tokens[-1]]
         source.config.save_pretrained(folder)
-        printed = printed_answer(module, "5 17 42", folder, 5)
+        printed["config.json"] = printed_answer(module, "5 17 42", folder, 5)
         with refused("the prompt is empty"):
             printed_answer(module, "", folder, 5)
         with refused("3 tokens and --tokens 1022"):
             printed_answer(module, "5 17 42", folder, 1022)
         with refused("no such folder"):
             printed_answer(module, "5 17 42", f"{folder}/absent", 5)
-    if printed.split() != [str(token) for token in tokens[: tokens.index(tokens[-1])]]:
-        raise Mismatch(f"it printed {printed!r} for the tokens {tokens}")
+    for file, text in printed.items():
+        if text.split() != [str(token) for token in tokens[: tokens.index(tokens[-1])]]:
+            raise Mismatch(f"it printed {text!r} for {tokens}, the last of which {file} stops at")
 
 
 generate = Snippet(
@@ -330,6 +381,7 @@ generate = Snippet(
     scenarios=[
         *in_each_dtype("logits, token by token", token_by_token),
         Scenario("one sequence", partial(token_by_token, batch_size=1), gpu_only=True),
+        Scenario("on a second GPU", on_a_second_gpu, gpu_only=True),
         Scenario("no graph", partial(token_by_token, graph=False), gpu_only=True),
         Scenario(
             "a cache long enough to be split",
