@@ -81,7 +81,7 @@ def _parser() -> argparse.ArgumentParser:
     copy = add("copy", _copy, "write a snippet to a folder, with any that it imports")
     copy.add_argument("snippet", metavar="SNIPPET", help="its file name, or its path in snippets/")
     copy.add_argument("folder", nargs="?", type=Path, default=".", metavar="DIR", help="default: .")
-    copy.add_argument("--force", action="store_true", help="replace a file of the same name")
+    copy.add_argument("--force", action="store_true", help="replace files of the same names")
 
     verify = add("verify", _verify, "check the snippets on your GPU, or else on the CPU")
     verify.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")
@@ -146,16 +146,26 @@ def _copy(project: Project, arguments: argparse.Namespace) -> int:
         to: text for to, text in copies.items() if not to.is_file() or to.read_bytes() != text
     }
     copies[folder / snippet.file.name] = snippet.text.encode()
-    for target in copies:
-        if target.exists() and not arguments.force:
-            raise ProjectError(f"{target} already exists; pass --force to replace it")
+    _refuse_clashes([target for target in copies if os.path.lexists(target)], arguments.force)
     folder.mkdir(parents=True, exist_ok=True)
     for target, content in copies.items():
+        target.unlink(missing_ok=True)  # or a link would pass the writing on to another file
         target.write_bytes(content)
         print(f"wrote {target}")
     if snippet.role == "wrong":
         _warn(f"{snippet.file.name} is wrong on purpose: it shows a pitfall")
     return 0
+
+
+def _refuse_clashes(clashes: list[Path], force: bool) -> None:
+    folders = [path for path in clashes if path.is_dir() and not path.is_symlink()]
+    if folders or (clashes and not force):
+        cure = "--force replaces no folder" if folders else "pass --force to replace what follows"
+        lines = (
+            f"{path} is a folder" if path in folders else f"{path} already exists"
+            for path in clashes
+        )
+        raise ProjectError("\n  ".join([f"nothing was written; {cure}:", *lines]))
 
 
 def _verify(project: Project, arguments: argparse.Namespace) -> int:

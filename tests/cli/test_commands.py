@@ -141,6 +141,43 @@ def test_copy_brings_what_the_file_imports_and_spares_a_changed_copy(toy: Toy, r
     assert not Path("triple.py").exists()
 
 
+def test_copy_names_every_file_that_force_would_replace(toy: Toy, run: Run) -> None:
+    toy.edit("snippets/scale/triple.py", "def ", "import double\n\n\ndef ")
+    for name in ("double.py", "triple.py"):
+        Path(name).write_text("my work")
+    code, _, err = run("copy", "triple")
+    assert code == 1
+    assert err.splitlines()[1:] == ["  double.py already exists", "  triple.py already exists"]
+    assert run("copy", "triple", "--force") == (0, "wrote double.py\nwrote triple.py\n", "")
+
+
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_copy_writes_nothing_if_a_folder_is_in_the_way(toy: Toy, run: Run, options: list) -> None:
+    toy.edit("snippets/scale/triple.py", "def ", "import double\n\n\ndef ")
+    Path("double.py").write_text("my work")
+    Path("triple.py").mkdir()
+    code, _, err = run("copy", "triple", *options)
+    assert (code, Path("double.py").read_text()) == (1, "my work")
+    assert err.splitlines()[1:] == ["  double.py already exists", "  triple.py is a folder"]
+
+
+@pytest.mark.parametrize("linked", ["mine.py", "absent.py"])
+def test_copy_replaces_a_link_and_not_what_it_points_to(run: Run, linked: str) -> None:
+    Path("mine.py").write_text("my work")
+    Path("double.py").symlink_to(linked)
+    assert "double.py already exists" in run("copy", "double").err
+    assert run("copy", "double", "--force").code == 0
+    assert Path("double.py").read_bytes() == DOUBLE.encode()
+    assert (Path("mine.py").read_text(), Path("absent.py").exists()) == ("my work", False)
+
+
+def test_import_spares_a_file_beside_the_record(toy: Toy, run: Run) -> None:
+    toy.write("results/h100-triton-3.6/scale.json.partial", "my work")
+    before = toy.stored_results()
+    assert run("import", toy.bundle(toy.measure())).code == 0
+    assert toy.stored_results() == before
+
+
 def test_copy_warns_of_a_file_that_is_wrong_on_purpose(run: Run) -> None:
     assert "wrong on purpose" in run("copy", "no_mask").err
 

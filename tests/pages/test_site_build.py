@@ -104,11 +104,18 @@ def test_only_an_earlier_build_is_replaced(toy: Toy, out: Path) -> None:
             site.build(toy.project, target, release=False)
     assert notes.read_text() == "mine"
 
-    notes.unlink()
-    site.build(toy.project, out, release=False)
-    (out / "removed-page.html").touch()
-    site.build(toy.project, out, release=False)
-    assert not (out / "removed-page.html").exists()
+
+def test_a_rebuild_drops_a_removed_page_and_keeps_what_was_added(toy: Toy, out: Path) -> None:
+    (out / ".git").mkdir(parents=True)  # plain MkDocs leaves what is hidden
+    (out / ".git/HEAD").write_text("mine")
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-d", out], cwd=toy.root, check=True)
+    (out / "CNAME").write_text("mine")
+    (toy.root / "docs/last.md").unlink()
+    toy.edit("mkdocs.yml", ", last.md", "")
+    for _ in range(2):
+        site.build(toy.project, out, release=False)
+        assert not (out / "last").exists()
+        assert (out / "CNAME").read_text() == (out / ".git/HEAD").read_text() == "mine"
 
 
 def test_the_real_site_builds_without_torch_or_triton(tmp_path: Path) -> None:

@@ -7,11 +7,12 @@ from unittest import mock
 
 import pytest
 
+from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.schema import Check, Environment
+from triton_measured.evidence.schema import Check, Environment, card_slug
+from triton_measured.gpu_job import __main__ as command
 from triton_measured.gpu_job import job
 from triton_measured.gpu_job.findings import Findings
-from triton_measured.gpu_job.machine import card_slug
 from triton_measured.gpu_job.runs import Run, start_server
 from triton_measured.timing.race import noise
 
@@ -25,6 +26,26 @@ def test_with_no_gpu_it_says_so_and_writes_nothing(tmp_path):
     assert child.returncode == 1
     assert "no GPU found" in child.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("my notes", "out.json is not a bundle"),
+        ('{"format": 1}', "out.json is not a bundle"),
+        ('{"format": 1, "records": []}', "no GPU found"),
+        ("", "no GPU found"),
+    ],
+)
+def test_the_output_may_replace_only_a_bundle(tmp_path, monkeypatch, text, words):
+    output = tmp_path / "out.json"
+    output.write_text(text)
+    monkeypatch.setattr(sys, "argv", ["gpu-ci", "--output", str(output)])
+    monkeypatch.setattr(command, "start_server", int)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    with pytest.raises(ProjectError, match=words):
+        command.main()
+    assert output.read_text() == text
 
 
 @pytest.mark.parametrize(

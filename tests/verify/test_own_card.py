@@ -55,6 +55,14 @@ def test_it_keeps_even_an_h100_apart_and_does_not_repeat_itself(reader, capsys):
     assert "twice/copy.py" in capsys.readouterr().out
 
 
+def test_it_does_not_replace_a_file_that_is_no_record(reader, capsys):
+    path = f"my-results/{own_card.describe_environment().name}/twice.json"
+    reader.write(path, "my notes")
+    assert cli.main(["measure"]) == 1
+    assert f"{path} is not a record" in capsys.readouterr().err
+    assert (reader.root / path).read_text() == "my notes"
+
+
 def test_each_topic_measures_its_ceilings_in_a_new_process(reader):
     for path, text in topic_files("again", "2 * x").items():
         reader.write(path, text.replace("AssertionError", "ImportError"))

@@ -1,5 +1,6 @@
 """The record format: what one run of one topic in one environment leaves behind."""
 
+import datetime
 import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -17,6 +18,13 @@ def _require_positive(**values: float) -> None:
     for name, value in values.items():
         if value <= 0:
             raise ValueError(f"{name} must be above zero, but is {value}")
+
+
+def card_slug(gpu: str) -> str:
+    """ "NVIDIA H100 80GB HBM3" is "h100", and "NVIDIA H100 PCIe" is "h100-pcie"."""
+    words = re.findall(r"[a-z0-9]+", gpu.lower())
+    filler = r"nvidia|geforce|amd|instinct|\d+gb|hbm\w*"
+    return "-".join(word for word in words if not re.fullmatch(filler, word)) or "gpu"
 
 
 @dataclass(frozen=True)
@@ -108,6 +116,8 @@ class Record:
     cases: list[TimedCase] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        if self.date is not None and str(datetime.date.fromisoformat(self.date)) != self.date:
+            raise ValueError(f"{self.date!r} is not a date such as '2026-12-25'")
         if self.cases and self.ceilings is None:
             raise ValueError("it has timed cases but no ceilings")
         for case in self.cases:

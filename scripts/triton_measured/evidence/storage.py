@@ -5,6 +5,7 @@ import json
 import math
 import types
 import typing
+import uuid
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -47,12 +48,32 @@ def _finite(literal: str) -> float:
 
 
 def save(stored: Record | Bundle, path: Path) -> None:
+    write_whole(path, _layout({"format": FORMAT_VERSION, **to_json(stored)}) + "\n")
+
+
+def write_whole(path: Path, text: str) -> None:
     """Write through a temporary file, so that an interruption leaves the old content whole."""
-    text = _layout({"format": FORMAT_VERSION, **to_json(stored)})
+    path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
-    partial.write_text(text + "\n", encoding="utf-8", newline="\n")
-    partial.replace(path)
+    partial = path.with_name(f"{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def require_replaceable(kind: type[Stored], path: Path) -> None:
+    """Refuse a path that holds anything but an empty file, or an earlier one of this kind."""
+    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+        return
+    refusal = f"{path} is not a {kind.__name__.lower()} that this release reads; move it away first"
+    if not path.is_file():
+        raise ProjectError(refusal)
+    try:
+        load(kind, path)
+    except ProjectError as error:
+        raise ProjectError(refusal) from error
 
 
 def to_json(value: Any) -> dict[str, Any]:

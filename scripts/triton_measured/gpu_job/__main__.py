@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.extras import EXTRAS, covered, environment_of
 from triton_measured.evidence.project import Project, Topic
@@ -98,6 +99,7 @@ def main() -> int:
     project.select_topics(arguments.topics)
     if arguments.output.is_dir():
         raise ProjectError(f"--output {arguments.output} is a folder; name a file")
+    storage.require_replaceable(Bundle, arguments.output)
     require_packages()
     if arguments.memcheck:
         find_sanitizer()

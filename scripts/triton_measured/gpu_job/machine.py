@@ -2,20 +2,12 @@
 
 import importlib.metadata
 import platform
-import re
 import subprocess
 
 import torch
 import triton
 
-from triton_measured.evidence.schema import Environment
-
-
-def card_slug(gpu: str) -> str:
-    """ "NVIDIA H100 80GB HBM3" is "h100", and "NVIDIA H100 PCIe" is "h100-pcie"."""
-    words = re.findall(r"[a-z0-9]+", gpu.lower())
-    filler = r"nvidia|geforce|amd|instinct|\d+gb|hbm\w*"
-    return "-".join(word for word in words if not re.fullmatch(filler, word)) or "gpu"
+from triton_measured.evidence.schema import Environment, card_slug
 
 
 def describe_environment() -> Environment:

@@ -32,6 +32,9 @@ def measure(project: Project, names: list[str]) -> int:
     start_server()
     machine, folder = describe_environment(), own_folder(project)
     topics = _choose(project, names, machine)
+    paths = {topic.name: folder / machine.name / f"{topic.name}.json" for topic in topics}
+    for path in paths.values():
+        storage.require_replaceable(Record, path)
     listed = ", ".join(topic.name for topic in topics) or "nothing new; name a topic to repeat it"
     print(f"Measuring on {machine.gpu}: {listed}", flush=True)
     folder.mkdir(exist_ok=True)
@@ -40,7 +43,7 @@ def measure(project: Project, names: list[str]) -> int:
     for topic in topics:
         with contextlib.closing(Worker()) as worker:
             record = _measure_topic(worker, topic, machine)
-        storage.save(record, folder / machine.name / f"{topic.name}.json")
+        storage.save(record, paths[topic.name])
         has_failed |= bool(record.failures())
     print(f"The records are in {folder / machine.name}.")
     print("Next: `triton-measured serve` shows them in the lessons, and `report --mine` here.")

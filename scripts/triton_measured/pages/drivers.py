@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
 from triton_measured.evidence.source import digest, parse, read_source
@@ -111,9 +112,8 @@ def run_all(project: Project) -> dict[str, Data]:
 
 def record(project: Project) -> Path:
     text = json.dumps({"format": FORMAT, "runs": run_all(project)}, indent=1, ensure_ascii=False)
-    partial = project.root / f"{RECORD}.partial"
-    partial.write_text(text + "\n", encoding="utf-8", newline="\n")
-    return partial.replace(project.root / RECORD)
+    storage.write_whole(project.root / RECORD, text + "\n")
+    return project.root / RECORD
 
 
 def recorded(project: Project) -> dict[str, Data]:

@@ -7,13 +7,13 @@ from typing import Any
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.exceptions import Abort
 from mkdocs.livereload import LiveReloadServer
-from mkdocs.structure.files import File, Files, InclusionLevel
+from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page as SitePage
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import own_folder
-from triton_measured.pages import drivers, glossary, lesson, runner_files
+from triton_measured.pages import drivers, glossary, lesson, runner_files, site_folder
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
@@ -21,7 +21,6 @@ from triton_measured.pages.page import Page
 from triton_measured.runtime import bundle
 
 EXTENSION = "triton_measured.pages.extension"
-BUILD_MARKER = ".triton-measured-site"  # tells a later build that it may replace the folder
 
 
 class Build:
@@ -32,6 +31,7 @@ class Build:
         self.pages: dict[str, Page] = {}
         self.files = Files([])
         self.glossary = glossary.Glossary("")
+        self.there_before: set[str] = set()  # what MkDocs left when it cleaned the site's folder
 
 
 def _build(config: MkDocsConfig) -> Build:
@@ -54,12 +54,10 @@ def on_files(files: Files, *, config: MkDocsConfig) -> None:
         if snippet.imports:
             path = f"snippets/{archive_path(snippet)}"
             files.append(File.generated(config, path, content=archive(snippet)))
-    files.append(
-        File.generated(config, BUILD_MARKER, content="", inclusion=InclusionLevel.INCLUDED)
-    )
     for path, content in runner_files.files(project).items():
         files.append(File.generated(config, path, content=content))
     _build(config).files = files
+    _build(config).there_before = site_folder.files_in(Path(config.site_dir))
     if terms := files.get_file_from_path(glossary.PAGE):
         _build(config).glossary = glossary.Glossary(terms.content_string)
 
@@ -85,6 +83,11 @@ def on_page_context(
     build = _build(config)
     if rendered := build.pages.get(page.file.src_uri):
         context["lesson_header"] = str(lesson.header(rendered, page, build.files))
+
+
+def on_post_build(*, config: MkDocsConfig) -> None:
+    folder = Path(config.site_dir)
+    site_folder.write_manifest(folder, site_folder.files_in(folder) - _build(config).there_before)
 
 
 def on_serve(

@@ -2,6 +2,7 @@
 
 import re
 
+from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.source import read_source
@@ -36,7 +37,7 @@ def update(project: Project) -> str:
         raise ProjectError(f"left README.md as it was: {gap} Run scripts/gpu-ci.") from gap
     if text == read_source(file):
         return "README.md is up to date"
-    file.write_bytes(text.encode())
+    storage.write_whole(file, text)
     return "wrote README.md"
 
 

@@ -1,7 +1,6 @@
 """Building and serving the site."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +10,11 @@ from mkdocs.commands import build as mkdocs_build
 from mkdocs.commands import serve as mkdocs_serve
 from mkdocs.config import load_config
 from mkdocs.exceptions import MkDocsException
-from mkdocs.utils import clean_directory
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import Results
-from triton_measured.pages import drivers, runner_files
-from triton_measured.pages.hooks import BUILD_MARKER
+from triton_measured.pages import drivers, runner_files, site_folder
 
 
 def build(project: Project, site_dir: Path | None = None, release: bool = False) -> Path:
@@ -33,8 +30,7 @@ def build(project: Project, site_dir: Path | None = None, release: bool = False)
         with tempfile.TemporaryDirectory() as scratch:
             draft = Path(scratch, "site")
             _build_strictly(project, draft, release)
-            clean_directory(str(target))
-            shutil.copytree(draft, target, dirs_exist_ok=True)
+            site_folder.install(draft, target)
     except OSError as error:
         raise ProjectError(f"cannot write the site to {target}: {error}") from error
     return target
@@ -57,10 +53,7 @@ def _require_replaceable(target: Path, project: Project) -> None:
         raise ProjectError(f"{target} is inside docs/, which the site is built from")
     if target.exists() and not target.is_dir():
         raise ProjectError(f"{target} is a file; name a folder")
-    if target.is_dir() and any(target.iterdir()) and not (target / BUILD_MARKER).is_file():
-        raise ProjectError(
-            f"{target} is not empty and is not an earlier build; name another folder"
-        )
+    site_folder.read_manifest(target)  # to refuse before the build, and not after it
 
 
 class _Messages(logging.Handler):
