@@ -64,8 +64,9 @@ FILES = {
 }
 
 
-def timing(time_us: float) -> Timing:
-    return Timing(time_us, time_us - 1, time_us + 1, time_us + 5, peak_mib=4.0, error=1e-8)
+def timing(time_us: float, loop_us: float | None = None) -> Timing:
+    loop_us = loop_us or time_us + 5
+    return Timing(time_us, time_us - 1, time_us + 1, loop_us, peak_mib=4.0, error=1e-8)
 
 
 # 8 MB in 10 µs is 800 GB/s, or 0.8 of the ceiling. The fastest rival takes 12 µs.
@@ -80,6 +81,12 @@ CASE = TimedCase(
     noise=0.02,
     snippets={"scale/double.py": timing(10.0)},
     rivals={"PyTorch": timing(20.0), "torch.compile": timing(12.0)},
+)
+# The same on the GPU. From eager Python the kernel loses, and to the other rival.
+COSTLY_LAUNCH = replace(
+    CASE,
+    snippets={"scale/double.py": timing(10.0, 50.0)},
+    rivals={"PyTorch": timing(20.0, 25.0), "torch.compile": timing(12.0, 60.0)},
 )
 
 

@@ -33,6 +33,13 @@ def test_records_and_bundles_round_trip(toy: Toy) -> None:
     assert storage.load(Bundle, bundle) == Bundle([record], {"other": "timed out"})
 
 
+@pytest.mark.parametrize("loop_noise", [None, 0.0, 0.07])
+def test_a_record_opens_with_or_without_the_noise_of_its_loops(toy: Toy, loop_noise) -> None:
+    path = toy.save(replace(toy.measure(), cases=[replace(CASE, loop_noise=loop_noise)]))
+    assert ("loop_noise" in path.read_text(encoding="utf-8")) == (loop_noise is not None)
+    assert storage.load(Record, path).cases[0].loop_noise == loop_noise
+
+
 numbers = st.floats(allow_nan=False, allow_infinity=False)
 texts = st.text(max_size=8)
 plain_data = st.recursive(

@@ -15,6 +15,7 @@ from triton_measured.pages.charts import Axis, Chart, Series, figure
 MEASURED = [
     '{= time("double-1m", "double") =}',
     '{= time("double-1m", "PyTorch") =}',
+    '{= loop_speedup("double-1m", "double") =}',
     '{= useful_bytes("double-1m") =}',
     '{= copy_gbs("scale") =}',
     '{= checks("double") =}',

@@ -2,7 +2,11 @@
 
 from typing import Literal
 
+from triton_measured.evidence.clocks import GPU, Clock
 from triton_measured.evidence.schema import Ceilings, TimedCase, Timing
+
+Verdict = Literal["win", "tie", "loss"]
+VERDICTS: tuple[Verdict, ...] = ("win", "tie", "loss")
 
 
 def gb_per_s(case: TimedCase, time_us: float) -> float:
@@ -20,12 +24,16 @@ def share_of_ceiling(case: TimedCase, timing: Timing, ceilings: Ceilings) -> flo
     return tflop_per_s(case, timing.time_us) / ceilings.gemm_tflop_s
 
 
-def fastest_rival(case: TimedCase) -> str:
-    return min(case.rivals, key=lambda name: case.rivals[name].time_us)
+def fastest_rival(case: TimedCase, clock: Clock = GPU) -> str:
+    return min(case.rivals, key=lambda name: clock.time_us(case.rivals[name]))
 
 
-def verdict(case: TimedCase, ours: Timing, other: Timing) -> Literal["win", "tie", "loss"]:
-    slower, faster = max(ours.time_us, other.time_us), min(ours.time_us, other.time_us)
-    if slower / faster - 1 <= case.noise:
+def speedup(ours: Timing, other: Timing, clock: Clock = GPU) -> float:
+    return clock.time_us(other) / clock.time_us(ours)
+
+
+def verdict(case: TimedCase, ours: Timing, other: Timing, clock: Clock = GPU) -> Verdict:
+    ahead, behind = speedup(ours, other, clock), speedup(other, ours, clock)
+    if max(ahead, behind) - 1 <= clock.noise(case):
         return "tie"
-    return "win" if ours.time_us < other.time_us else "loss"
+    return "win" if ahead > 1 else "loss"

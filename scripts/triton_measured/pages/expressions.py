@@ -3,6 +3,7 @@
 import ast
 import inspect
 import operator
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -86,9 +87,10 @@ class Evaluation:
                 raise ProjectError(f"{name}() takes a name in quotes as its {key}")
         value: Value = function(*arguments, **options)
         self.calls[ast.unparse(node)] = value
-        if name in ("wins", "ties", "loses"):  # "False" alone would not tell the author much
-            speedup = self._functions.speedup(*arguments, **options)
-            self.calls["speedup" + ast.unparse(node).removeprefix(name)] = speedup
+        ratio = re.sub("(wins|ties|loses)$", "speedup", name)
+        if ratio != name:  # "False" alone would not tell the author much
+            speedup = self._function(ratio)(*arguments, **options)
+            self.calls[ratio + ast.unparse(node).removeprefix(name)] = speedup
         return value
 
     def _function(self, name: str) -> Callable[..., Value]:

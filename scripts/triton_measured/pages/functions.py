@@ -1,6 +1,7 @@
 """The functions that expressions may call: the public methods of `Functions`."""
 
 from triton_measured.evidence import ratios
+from triton_measured.evidence.clocks import GPU, LOOP, Clock
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.results import TIMED_ENVIRONMENT
 from triton_measured.evidence.schema import Ceilings, Timing
@@ -21,7 +22,7 @@ class Functions:
         return float(self._timed(case, who)[1].time_us)
 
     def loop(self, case: str, who: str) -> float:
-        return float(self._timed(case, who)[1].loop_us)
+        return float(self._timed(case, who, LOOP)[1].loop_us)
 
     def gbs(self, case: str, who: str) -> float:
         measured, timing = self._timed(case, who)
@@ -45,25 +46,40 @@ class Functions:
         return self._measurements.timing(case, who)[1].config
 
     def speedup(self, case: str, who: str, over: str = "best") -> float:
-        ours = self.time(case, who)
-        return self.time(case, over) / ours
+        return self._speedup(case, who, over, GPU)
 
     def wins(self, case: str, who: str, over: str = "best") -> bool:
-        return self._verdict(case, who, over) == "win"
+        return self._verdict(case, who, over, GPU) == "win"
 
     def ties(self, case: str, who: str, over: str = "best") -> bool:
-        return self._verdict(case, who, over) == "tie"
+        return self._verdict(case, who, over, GPU) == "tie"
 
     def loses(self, case: str, who: str, over: str = "best") -> bool:
-        return self._verdict(case, who, over) == "loss"
+        return self._verdict(case, who, over, GPU) == "loss"
 
     def fastest(self, case: str) -> str:
-        return self._measurements.case(case).fastest_rival()
+        return self._measurements.case(case).fastest_rival(GPU)
 
     def noise(self, case: str) -> float:
-        measured = self._measurements.case(case)
-        self._stay_in(measured.record.topic)
-        return float(measured.case.noise)
+        return self._noise(case, GPU)
+
+    def loop_speedup(self, case: str, who: str, over: str = "best") -> float:
+        return self._speedup(case, who, over, LOOP)
+
+    def loop_wins(self, case: str, who: str, over: str = "best") -> bool:
+        return self._verdict(case, who, over, LOOP) == "win"
+
+    def loop_ties(self, case: str, who: str, over: str = "best") -> bool:
+        return self._verdict(case, who, over, LOOP) == "tie"
+
+    def loop_loses(self, case: str, who: str, over: str = "best") -> bool:
+        return self._verdict(case, who, over, LOOP) == "loss"
+
+    def loop_fastest(self, case: str) -> str:
+        return self._measurements.case(case).fastest_rival(LOOP)
+
+    def loop_noise(self, case: str) -> float:
+        return self._noise(case, LOOP)
 
     def label(self, case: str) -> str:
         return self._measurements.case(case).case.label
@@ -116,14 +132,23 @@ class Functions:
     def abs(self, value: float) -> float:
         return abs(value)
 
-    def _timed(self, case: str, who: str) -> tuple[Measured, Timing]:
-        measured, timing = self._measurements.timing(case, who)
+    def _timed(self, case: str, who: str, clock: Clock = GPU) -> tuple[Measured, Timing]:
+        measured, timing = self._measurements.timing(case, who, clock)
         self._stay_in(measured.record.topic)
         return measured, timing
 
-    def _verdict(self, case: str, who: str, over: str) -> str:
-        measured, ours = self._timed(case, who)
-        return ratios.verdict(measured.case, ours, self._timed(case, over)[1])
+    def _speedup(self, case: str, who: str, over: str, clock: Clock) -> float:
+        _, ours = self._timed(case, who, clock)
+        return ratios.speedup(ours, self._timed(case, over, clock)[1], clock)
+
+    def _verdict(self, case: str, who: str, over: str, clock: Clock) -> ratios.Verdict:
+        measured, ours = self._timed(case, who, clock)
+        return ratios.verdict(measured.case, ours, self._timed(case, over, clock)[1], clock)
+
+    def _noise(self, case: str, clock: Clock) -> float:
+        measured = self._measurements.case(case)
+        self._stay_in(measured.record.topic)
+        return float(clock.noise(measured.case))
 
     def _ceilings(self, topic: str) -> Ceilings:
         self._stay_in(topic)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from triton_measured.evidence import ratios
+from triton_measured.evidence.clocks import GPU, Clock
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
 from triton_measured.evidence.results import (
@@ -67,10 +68,10 @@ class Measured:
     def share(self, timing: Timing) -> float:
         return ratios.share_of_ceiling(self.case, timing, self.ceilings)
 
-    def fastest_rival(self) -> str:
+    def fastest_rival(self, clock: Clock = GPU) -> str:
         if not self.case.rivals:
             raise ProjectError(f"{self.case.name} has no rivals")
-        return ratios.fastest_rival(self.case)
+        return ratios.fastest_rival(self.case, clock)
 
 
 class Measurements:
@@ -157,14 +158,14 @@ class Measurements:
             raise self.missing(snippet.path, f"{snippet.path} is not timed in {measured.case.name}")
         return measured.case.snippets[snippet.path]
 
-    def timing(self, case: str, who: str) -> tuple[Measured, Timing]:
-        """`who` is a snippet, a rival, or "best" for the fastest rival."""
+    def timing(self, case: str, who: str, clock: Clock = GPU) -> tuple[Measured, Timing]:
+        """`who` is a snippet, a rival, or "best" for the fastest rival by that clock."""
         try:
             snippet = self.project.find_snippet(who)
         except ProjectError as no_snippet:
             measured = self.case(case)
             rivals = measured.case.rivals
-            rival = measured.fastest_rival() if who == "best" else who
+            rival = measured.fastest_rival(clock) if who == "best" else who
             if rival in measured.case.missing_rivals:
                 raise Withheld(rival, stale=False) from None
             if rival not in rivals:

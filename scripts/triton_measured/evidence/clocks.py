@@ -1,0 +1,26 @@
+"""The two times that a record holds for each contender. Every verdict is by one of them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from triton_measured.evidence.schema import TimedCase, Timing
+
+
+@dataclass(frozen=True)
+class Clock:
+    name: str  # as a sentence says it
+    time_us: Callable[[Timing], float]
+    noise: Callable[[TimedCase], float]
+
+    @property
+    def heading(self) -> str:
+        return self.name[0].upper() + self.name[1:]
+
+
+GPU = Clock("on the GPU", lambda timing: timing.time_us, lambda case: case.noise)
+LOOP = Clock(
+    "from eager Python",
+    lambda timing: timing.loop_us,
+    lambda case: case.noise if case.loop_noise is None else case.loop_noise,
+)
+CLOCKS = (GPU, LOOP)
