@@ -30,6 +30,7 @@ class Case:
     expected: Any = None  # the right value, written out, where a bug report gave one
     upstream: Callable[..., torch.Tensor] | None = None  # (new, *shape) → the output's gradient
     forward_only: bool = False  # where the gradient is not defined, or too large to compare
+    autocast: bool = False  # run under autocast with fp32 parameters, and judge each row alone
     repeatable: bool = False  # a second run must give the same bits
     gpu_only: bool = False  # too large to interpret
     cpu_only: bool = False  # a wrong file would take the GPU process down with it
@@ -68,6 +69,7 @@ class Operation:
     bound: Literal["memory", "compute"] = "memory"
     overwriting: Sequence[str] = ()  # rivals that work in place, and so get inputs of their own
     parameters: Sequence[int] = ()  # positions of the arguments that autocast leaves in fp32
+    mixed_dtypes: bool = False  # the parameters may have another dtype, with autocast off too
     tables: Sequence[int] = ()  # positions of float arguments with no gradient, of any dtype
 
 

@@ -17,11 +17,16 @@ since a weight of 0 times a NaN is NaN, and scores must stay under about 10**8.
 """
 
 import math
+import zlib
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -176,7 +181,8 @@ def attention_kernel(
     # region: finish
     total = tl.where(total == 0, 1.0, total)  # a query that saw no key
     store_tile(out_to, batch, head, q_start, out * (1 / total)[:, None])
-    store_tile(lse_to, batch, head, 0, (top + tl.log2(total))[None, :], q_start)
+    if lse_to is not None:  # only the backward pass needs it
+        store_tile(lse_to, batch, head, 0, (top + tl.log2(total))[None, :], q_start)
     # endregion
 
 
@@ -272,84 +278,84 @@ FP32_TILES = {
     128: (Tile(16, 16, 8, 1),) * 3,
     256: (Tile(16, 16, 8, 1),) * 3,
 }
+SMALL_KEYS, SMALL_QUERIES = 128, 2**20  # keys, and elements of q
 
 
-def has_copy_engine(device: torch.device) -> bool:
-    if INTERPRETED:
-        return True
-    return torch.cuda.get_device_properties(device).major in (9, 10) and not torch.version.hip
+@lru_cache
+def plan(kernel: int, q_shape: Any, k_shape: Any, itemsize: int, device: torch.device) -> Any:
+    """For one of KERNELS: whether it gets descriptors, its grid, and its settings."""
+    (batch, n_heads, n_queries, width), (_, kv_heads, n_keys, _) = q_shape, k_shape
+    describes = itemsize == 2 and width % 8 == 0
+    if describes and not INTERPRETED:
+        # Making descriptors takes Python longer than the GPU needs for a small problem.
+        is_small = n_keys <= SMALL_KEYS and math.prod(q_shape) <= SMALL_QUERIES
+        major = torch.cuda.get_device_properties(device).major
+        describes = major in (9, 10) and not torch.version.hip and not is_small
+    dim = max(triton.next_power_of_2(width), 16)
+    tiles = HOPPER_TILES if describes else OTHER_TILES if itemsize == 2 else FP32_TILES
+    tile = tiles[max(dim, 64)][kernel]
+    if KERNELS[kernel] is dk_dv_kernel:
+        return describes, (batch * kv_heads * triton.cdiv(n_keys, tile.keys),), dim, tile
+    return describes, (batch * n_heads * triton.cdiv(n_queries, tile.queries),), dim, tile
 
 
-def aligned(x: torch.Tensor) -> torch.Tensor:
+def aligned(x: Tensor) -> Tensor:
     """x, or a copy if its rows are not runs of memory that start on multiples of 16 bytes."""
     *strides, step = x.stride()
-    is_spaced = all(stride > 0 and stride * x.itemsize % 16 == 0 for stride in strides)
-    is_aligned = step == 1 and is_spaced and x.data_ptr() % 16 == 0
-    return x if is_aligned else contiguous_like(x).copy_(x)
+    is_spaced = 0 not in strides and math.gcd(*strides) * x.itemsize % 16 == 0
+    return x if step == 1 and is_spaced and x.data_ptr() % 16 == 0 else contiguous_like(x).copy_(x)
 
 
-def contiguous_like(x: torch.Tensor) -> torch.Tensor:
-    return torch.empty(x.shape, dtype=x.dtype, device=x.device)
+def contiguous_like(x: Tensor) -> Tensor:
+    return x.new_empty(*x.shape)
 
 
-def per_query(q: torch.Tensor) -> torch.Tensor:
+def per_query(q: Tensor) -> Tensor:
     """A number for each query, as one row for each head. Padding keeps the rows aligned."""
-    shape = *q.shape[:2], 1, (q.shape[2] + 15) // 16 * 16
-    return torch.empty(shape, dtype=torch.float32, device=q.device)
+    return q.new_empty(*q.shape[:2], 1, (q.shape[2] + 15) // 16 * 16, dtype=torch.float32)
 
 
 def launch(
-    kernel: Any, by_query: list[torch.Tensor], by_key: list[torch.Tensor],
-    numbers: list[torch.Tensor], rule: tuple[Any, ...],
-) -> None:  # fmt: skip
+    kernel: Any, by_query: list[Tensor], by_key: list[Tensor], numbers: list[Any], rule: Any
+) -> None:
     """Each kernel takes tensors shaped as q, then as k, then those with a number for each query."""
-    q, k = by_query[0], by_key[0]
-    (batch, n_heads, n_queries, width), (_, kv_heads, n_keys, _) = q.shape, k.shape
-    dim = max(triton.next_power_of_2(width), 16)
-    describes = q.itemsize == 2 and width % 8 == 0 and has_copy_engine(q.device)
-    tiles = HOPPER_TILES if describes else OTHER_TILES if q.itemsize == 2 else FP32_TILES
-    tile = tiles[max(dim, 64)][KERNELS.index(kernel)]
+    q, q_shape, k_shape = by_query[0], by_query[0].shape, by_key[0].shape
+    describes, grid, dim, tile = plan(KERNELS.index(kernel), q_shape, k_shape, q.itemsize, q.device)
 
-    def view(x: torch.Tensor, rows: int, columns: int) -> Any:
+    def view(x: Tensor, rows: int, columns: int) -> Any:
         if describes:
             return TensorDescriptor.from_tensor(x, [1, 1, rows, columns])
-        return x, *x.stride()[:3], *x.shape[2:]
+        return x, *x.stride()[:3], *tuple(x.shape)[2:]
 
-    if kernel is dk_dv_kernel:
-        programs = batch * kv_heads * triton.cdiv(n_keys, tile.keys)
-    else:
-        programs = batch * n_heads * triton.cdiv(n_queries, tile.queries)
     *limits, bias = rule
     with torch.cuda.device_of(q):
-        kernel[(programs,)](
-            *(view(x, tile.queries, dim) for x in by_query),
-            *(view(x, tile.keys, dim) for x in by_key),
-            *(view(x, 1, tile.queries) for x in numbers),
-            n_heads, n_heads // kv_heads, n_queries, n_keys, *limits, BIASES[bias],
+        kernel[grid](
+            *[view(x, tile.queries, dim) for x in by_query],
+            *[view(x, tile.keys, dim) for x in by_key],
+            *[None if x is None else view(x, 1, tile.queries) for x in numbers],
+            q_shape[1], q_shape[1] // k_shape[1], q_shape[2], k_shape[2], *limits, BIASES[bias],
             DIM=dim, BLOCK_Q=tile.queries, BLOCK_K=tile.keys,
             num_warps=tile.warps, num_stages=tile.stages,
         )  # fmt: skip
 
 
-@torch.library.custom_op("triton_measured::attention", mutates_args=())
 def attention_forward(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor,
+    q: Tensor, k: Tensor, v: Tensor, train: bool,
     low: int, high: int, offset: int, scale: float, softcap: float | None, bias: str | None,
-) -> tuple[torch.Tensor, torch.Tensor]:  # fmt: skip
-    out, lse = contiguous_like(q), per_query(q)
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    out = contiguous_like(q)
+    lse: Any = per_query(q) if train else None
     if q.numel() == 0 or k.numel() == 0:
-        return out.zero_(), lse.zero_()
-    q, k, v = map(aligned, (q, k, v))
+        return out.zero_(), lse
+    q, k, v = aligned(q), aligned(k), aligned(v)
     launch(attention_kernel, [q, out], [k, v], [lse], (low, high, offset, scale, softcap, bias))
     return out, lse
 
 
-@torch.library.custom_op("triton_measured::attention_backward", mutates_args=())
 def attention_backward(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor,
-    out: torch.Tensor, lse: torch.Tensor, d_out: torch.Tensor,
+    q: Tensor, k: Tensor, v: Tensor, out: Tensor, lse: Tensor, d_out: Tensor,
     low: int, high: int, offset: int, scale: float, softcap: float | None, bias: str | None,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:  # fmt: skip
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     dq, dk, dv, delta = contiguous_like(q), contiguous_like(k), contiguous_like(v), per_query(q)
     if q.numel() == 0 or k.numel() == 0:
         return dq.zero_(), dk.zero_(), dv.zero_()
@@ -360,24 +366,46 @@ def attention_backward(
     return dq, dk, dv
 
 
-attention_forward.register_fake(lambda q, *_: (contiguous_like(q), per_query(q)))
-attention_backward.register_fake(lambda q, k, v, *_: tuple(map(contiguous_like, (q, k, v))))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(attention_forward, lambda q, *_: (contiguous_like(q), per_query(q)))
+backward_op = operator(attention_backward, lambda *inputs: tuple(map(contiguous_like, inputs[:3])))
 
 
 class Attention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, rule: Any) -> Any:
-        out, lse = attention_forward(q, k, v, *rule)
+    def forward(ctx: Any, q: Tensor, k: Tensor, v: Tensor, rule: Any) -> Any:
+        out, lse = forward_op(q, k, v, True, *rule)
         ctx.save_for_backward(q, k, v, out, lse)
         ctx.rule = rule
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *attention_backward(*ctx.saved_tensors, d_out, *ctx.rule), None
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        return *backward_op(*ctx.saved_tensors, d_out, *ctx.rule), None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -389,14 +417,14 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} must be {wanted}, but is {tuple(tensor.shape)}")
 
 
-def check_together(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> None:
+def check_together(q: Tensor, k: Tensor, v: Tensor) -> None:
     for name, x in (("k", k), ("v", v)):
         if (x.dtype, x.device) != (q.dtype, q.device):
             raise ValueError(f"q is {q.dtype} on {q.device}, but {name} is {x.dtype} on {x.device}")
     if k.shape != v.shape:
         raise ValueError(f"k is {tuple(k.shape)}, but v is {tuple(v.shape)}")
-    divides = q.shape[1] % k.shape[1] == 0 if k.shape[1] else q.shape[1] == 0
-    if not divides or (q.shape[0], q.shape[3]) != (k.shape[0], k.shape[3]):
+    (batch, n_heads, _, width), (k_batch, kv_heads, _, k_width) = q.shape, k.shape
+    if (n_heads % kv_heads if kv_heads else n_heads) or (batch, width) != (k_batch, k_width):
         raise ValueError(
             f"k must have q's batch and width, and a number of heads that divides q's, "
             f"but q is {tuple(q.shape)} and k is {tuple(k.shape)}"
@@ -419,16 +447,10 @@ def check_options(
 
 
 def attention(
-    q: torch.Tensor,
-    k: torch.Tensor,
-    v: torch.Tensor,
-    causal: bool = False,
-    scale: float | None = None,
-    window: int | None = None,
-    softcap: float | None = None,
-    query_offset: int = 0,
+    q: Tensor, k: Tensor, v: Tensor, causal: bool = False, scale: float | None = None,
+    window: int | None = None, softcap: float | None = None, query_offset: int = 0,
     bias: str | None = None,
-) -> torch.Tensor:
+) -> Tensor:  # fmt: skip
     for name, x in (("q", q), ("k", k), ("v", v)):
         check_tensor(name, x)
     if torch.is_autocast_enabled(DEVICE):
@@ -447,7 +469,10 @@ def attention(
     low, high = query_offset - reach, query_offset + (0 if causal else reach)
     # endregion
     low, high = max(low, -(2**29)), min(high, 2**29)  # so that sums of them fit in 32 bits
-    return Attention.apply(q, k, v, (low, high, query_offset, scale, softcap, bias))
+    rule = low, high, query_offset, scale, softcap, bias
+    if is_watched(q, k, v):
+        return Attention.apply(q, k, v, rule)
+    return attention_forward(q, k, v, False, *rule)[0]
 
 
 if __name__ == "__main__":

@@ -8,9 +8,15 @@ no other card, newer ones included, and not in the interpreter.
 """
 
 import math
+import zlib
+from functools import lru_cache
+from typing import Any
 
 import torch
 import triton
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
@@ -24,6 +30,7 @@ wait_for_warps = getattr(gl, "barrier", None) or gl.thread_barrier
 
 BLOCK = gl.constexpr(128)  # the rows of every tile: of queries, keys or values
 HALF = gl.constexpr(64)  # the queries that one group of four warps takes
+LAYOUT = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16)
 SETTINGS = {"SLOTS": 6, "TAKE_TURNS": True, "PERSISTENT": True}
 
 
@@ -223,7 +230,7 @@ def attention_kernel(
     # endregion
 
 
-def check(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> None:
+def check(q: Tensor, k: Tensor, v: Tensor) -> None:
     for name, x in (("q", q), ("k", k), ("v", v)):
         if getattr(x, "dtype", None) not in (torch.float16, torch.bfloat16):
             raise TypeError(f"{name} must be a tensor of fp16 or bf16")
@@ -233,39 +240,71 @@ def check(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> None:
             raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
         if (x.dtype, x.device) != (q.dtype, q.device):
             raise ValueError(f"{name} must have the dtype and device of q")
-        if not x.is_contiguous() or x.data_ptr() % 16:
-            raise ValueError(f"{name} must be contiguous, and start on a multiple of 16 bytes")
+        if not x.is_contiguous():
+            raise ValueError(f"{name} must be contiguous")
         if x.ndim != 4 or x.shape[2] % 128 or x.shape[3] not in (64, 128):
             raise ValueError(f"{name} must be [B, H, a multiple of 128, 64 or 128]")
         if not 0 < x.numel() < 2**36:
             raise ValueError(f"{name} must have 1 to 2**36 - 1 elements")
-    if k.shape != v.shape or k[:, 0].shape != q[:, 0].shape or q.shape[1] % k.shape[1]:
-        raise ValueError("k and v must have the shape of q, or a number of heads that divides q's")
-    if torch.version.hip or torch.cuda.get_device_properties(q.device).major != 9:
+    if k.shape != v.shape or k.shape[::2] != q.shape[::2] or k.shape[3] != q.shape[3]:
+        raise ValueError("k and v must have the batch, length and width of q")
+    if q.shape[1] % k.shape[1]:
+        raise ValueError("k and v must have a number of heads that divides q's")
+
+
+@lru_cache
+def multiprocessors(device: torch.device) -> int:
+    card = torch.cuda.get_device_properties(device)
+    if torch.version.hip or card.major != 9:
         raise ValueError("q must be on a Hopper GPU, such as an H100: attention.py runs on others")
+    return card.multi_processor_count
 
 
-def describe(x: torch.Tensor, rows: int) -> TensorDescriptor:
-    layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16)
-    return TensorDescriptor.from_tensor(x.view(-1, x.shape[3]), [rows, x.shape[3]], layout)
+def describe(x: Tensor, rows: int) -> TensorDescriptor:
+    x = x.clone() if x.data_ptr() % 16 else x  # the copy engine needs an aligned address
+    return TensorDescriptor.from_tensor(x.view(-1, x.shape[3]), [rows, x.shape[3]], LAYOUT)
 
 
-def attention(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, causal: bool = False
-) -> torch.Tensor:
-    check(q, k, v)
-    B, H, N, D = q.shape
-    out = torch.empty_like(q)
+def attend(q: Tensor, k: Tensor, v: Tensor, causal: bool) -> Tensor:
+    (B, H, N, D), sms, out = q.shape, multiprocessors(q.device), torch.empty_like(q)
     n_jobs = B * H * N // 128
-    sms = torch.cuda.get_device_properties(q.device).multi_processor_count
     with torch.cuda.device_of(q):
         attention_kernel[(min(sms, n_jobs) if SETTINGS["PERSISTENT"] else n_jobs,)](
             describe(q, 128), describe(k, 128), describe(v, 128), describe(out, 64),
             n_jobs, N // 128, H // k.shape[1], math.log2(math.e) * D**-0.5,
-            CAUSAL=bool(causal), SLOTS=SETTINGS["SLOTS"], TAKE_TURNS=SETTINGS["TAKE_TURNS"],
-            num_warps=4,
+            CAUSAL=causal, SLOTS=SETTINGS["SLOTS"], TAKE_TURNS=SETTINGS["TAKE_TURNS"], num_warps=4,
         )  # fmt: skip
     return out
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+attend_op = operator(attend, fake=lambda q, *_: torch.empty_like(q))
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
+    check(q, k, v)
+    return attend_op(q, k, v, bool(causal))
 
 
 if __name__ == "__main__":

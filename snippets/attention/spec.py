@@ -1,6 +1,7 @@
 """Attention: what the snippets must equal, and what they are timed on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -216,6 +217,7 @@ CASES = [
         {"softcap": 1.5, "bias": "alibi"}, compiled=True,
     ),
     Case("several tiles", LONG, dtypes=HALVES),
+    Case("keys enough for descriptors", sized(1, 1, 9, 128, keys=300), {}, HALVES, compiled=True),
     Case("several tiles, causal", sized(1, 1, 150, 16, keys=100), CAUSAL, dtypes=HALVES),
     Case("several tiles of fp32", sized(1, 1, 40, 16, keys=70), dtypes=[torch.float32]),
     Case("every option at once", sized(1, 2, 150, 16, 1, 200), EVERYTHING, dtypes=HALVES),
@@ -227,7 +229,9 @@ CASES = [
     Case("a negative scale", SMALL, {"scale": -0.4}),
     Case("a scale of zero", SMALL, CAUSAL | {"scale": 0.0}),
     # Many rows, since the error of a few is that of one near-tie between two keys.
-    Case("scores in the hundreds", sized(1, 4, 128, 16, keys=60), {"scale": 50.0}, forward_only=True),  # noqa: E501
+    Case(
+        "scores in the hundreds", sized(1, 4, 128, 16, keys=60), {"scale": 50.0}, forward_only=True
+    ),
     Case("infinities and NaN", changed(with_specials), CAUSAL, forward_only=True),
     Case("three texts of three heads", sized(3, 3, 2, 8, keys=3), dtypes=HALVES),
     *(Case(f"width {d}", sized(1, 1, 5, d), dtypes=HALVES) for d in (3, 80, 96, 256)),
@@ -340,6 +344,10 @@ TIMED = [
         )
         for width in (64, 96, 256)
     ),
+    timed(
+        "call-attention", "2 heads, 64 tokens of 64, causal", sized(1, 2, 64, 64), [*FUSED],
+        causal=True,
+    ),
     *SWEEP,
 ]  # fmt: skip
 
@@ -365,12 +373,22 @@ def described(tile: tuple[int, ...]) -> Row:
     return {"Queries × keys": f"{tile[0]} × {tile[1]}", "Stages": tile[3], "Warps": tile[2]}
 
 
+@contextmanager
+def using_tile(module: ModuleType, tile: tuple[int, ...]) -> Iterator[None]:
+    """For all three kernels at width 128, and past the cache of plans."""
+    with (
+        mock.patch.dict(module.HOPPER_TILES, {128: (module.Tile(*tile),) * 3}),
+        mock.patch.object(module, "plan", module.plan.__wrapped__),
+    ):
+        yield
+
+
 def by_tile(module: ModuleType) -> list[Row]:
     """The forward pass with other tiles of queries and keys, warps and stages."""
     q, k, v = on_gpu(PLAIN)
 
     def forward(tile: tuple[int, ...], causal: bool) -> Tensor:
-        with mock.patch.dict(module.HOPPER_TILES, {128: (module.Tile(*tile),)}):
+        with using_tile(module, tile):
             return module.attention(q, k, v, causal)
 
     tiles = (64, 64, 4, 2), (64, 64, 4, 3), (64, 128, 4, 3), (128, 64, 8, 3), (128, 128, 8, 3)
@@ -390,7 +408,7 @@ def by_backward_tile(module: ModuleType) -> list[Row]:
     """Each backward kernel of attention-train alone, with several tiles."""
     q, k, v = on_gpu(MASKED)
     rule = -(2**29), 0, 0, 128**-0.5, None, None
-    out, lse = module.attention_forward(q, k, v, *rule)
+    out, lse = module.attention_forward(q, k, v, True, *rule)
     d_out, delta = torch.randn_like(out), torch.zeros_like(lse)
     dq, dk, dv = (torch.empty_like(q) for _ in "qkv")
     launches = {
@@ -403,7 +421,7 @@ def by_backward_tile(module: ModuleType) -> list[Row]:
     }
 
     def run(kernel: str, tile: tuple[int, ...]) -> None:
-        with mock.patch.dict(module.HOPPER_TILES, {128: (module.Tile(*tile),) * 3}):
+        with using_tile(module, tile):
             module.launch(*launches[kernel], [lse, delta], rule)
 
     calls = {(name, tile): partial(run, name, tile) for name in tiles for tile in tiles[name]}

@@ -2,20 +2,23 @@
 
 logits: [..., V] of fp32, fp16 or bf16, in any layout. The classes are the LAST dimension, where
 F.cross_entropy takes the second; for [N, V] the two agree. target: integers [...]. reduction:
-"mean", "sum" or "none". The loss is computed in fp32, and returned in the logits' dtype, or under
-autocast in fp32. There are no class weights and no label smoothing.
+"mean", "sum" or "none". The loss is fp32. There are no class weights and no label smoothing.
 
 A label that is neither a class nor ignore_index gives a NaN loss and a NaN gradient.
 """
 
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
-DEVICE = "cpu" if INTERPRETED else "cuda"
 
 
 @triton.jit
@@ -72,8 +75,9 @@ def loss_kernel(
     loss = row_max - chosen.to(tl.float32) + tl.log(row_sum)
     tl.store(losses_ptr + row, tl.where(label == ignore_index, 0.0, loss))
     # endregion
-    tl.store(stats_ptr + 2 * row, row_max)
-    tl.store(stats_ptr + 2 * row + 1, row_sum)
+    if stats_ptr is not None:  # only the backward pass needs them
+        tl.store(stats_ptr + 2 * row, row_max)
+        tl.store(stats_ptr + 2 * row + 1, row_sum)
 
 
 @triton.jit
@@ -111,7 +115,7 @@ def gradient_kernel(
 
 
 @triton.jit
-def mean_kernel(losses_ptr, target_ptr, mean_ptr, count_ptr, n, ignore_index, BLOCK: tl.constexpr):
+def mean_kernel(losses_ptr, target_ptr, mean_ptr, n, ignore_index, BLOCK: tl.constexpr):
     """One launch for what would be four in PyTorch: compare, count, sum and divide."""
     total, count = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.int32)
     for start in range(0, n, BLOCK):
@@ -120,46 +124,53 @@ def mean_kernel(losses_ptr, target_ptr, mean_ptr, count_ptr, n, ignore_index, BL
         labels = tl.load(target_ptr + rows, mask=rows < n)
         count += ((labels != ignore_index) & (rows < n)).to(tl.int32)
     tl.store(mean_ptr, tl.sum(total) / tl.sum(count))
-    tl.store(count_ptr, tl.sum(count))
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-def forward_outputs(logits: torch.Tensor, *_: Any) -> tuple[torch.Tensor, ...]:
-    """Room for the losses, each row's maximum and sum, the mean loss, and the count behind it."""
-    shapes = (logits.shape[0],), (logits.shape[0], 2), (), ()
-    return tuple(torch.empty(s, dtype=torch.float32, device=logits.device) for s in shapes)
+def as_rows(logits: Tensor) -> Tensor:
+    return logits if logits.ndim == 2 else logits.reshape(-1, logits.shape[-1])
 
 
-@torch.library.custom_op("triton_measured::cross_entropy", mutates_args=())
+def floats(like: Tensor, *shape: int) -> Tensor:
+    return like.new_empty(shape, dtype=torch.float32)
+
+
+@lru_cache
+def plan(n_classes: int, most: int) -> tuple[int, int]:
+    """The block, and how many of them cover a row."""
+    block = min(triton.next_power_of_2(n_classes), most)
+    return block, triton.cdiv(n_classes, block)
+
+
 def cross_entropy_forward(
-    logits: torch.Tensor, target: torch.Tensor, ignore_index: int
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]:
-    losses, stats, mean, count = forward_outputs(logits)
-    n_rows, n_classes = logits.shape
-    block = min(triton.next_power_of_2(n_classes), 16384)
+    logits: Tensor, target: Tensor, ignore_index: int, take_mean: bool, train: bool
+) -> tuple[Tensor, Tensor]:
+    logits = as_rows(logits)
+    (n_rows, n_classes), strides = logits.shape, logits.stride()
+    losses, (block, _) = floats(logits, *target.shape), plan(n_classes, 16384)
+    stats: Any = floats(logits, n_rows, 2) if train else None  # each row's maximum and sum
+    loss = floats(logits) if take_mean else losses
     with torch.cuda.device_of(logits):
         loss_kernel[(n_rows,)](
-            logits, target, losses, stats, *logits.stride(), n_classes, ignore_index,
-            ADJACENT=logits.stride(1) == 1, BLOCK=block, num_warps=max(block // 2048, 1),
+            logits, target, losses, stats, *strides, n_classes, ignore_index,
+            ADJACENT=strides[1] == 1, BLOCK=block, num_warps=max(block // 2048, 1),
         )  # fmt: skip
-        mean_kernel[(1,)](
-            losses, target, mean, count, n_rows, ignore_index, BLOCK=4096, num_warps=8
-        )
-    return losses, stats, mean, count
+        if take_mean:
+            mean_kernel[(1,)](losses, target, loss, n_rows, ignore_index, BLOCK=4096, num_warps=8)
+    return loss, stats
 
 
-@torch.library.custom_op("triton_measured::cross_entropy_backward", mutates_args=())
 def cross_entropy_backward(
-    logits: torch.Tensor, target: torch.Tensor, stats: torch.Tensor, d_losses: torch.Tensor,
-    ignore_index: int,
-) -> torch.Tensor:  # fmt: skip
-    d_logits, (n_rows, n_classes) = contiguous_like(logits), logits.shape
-    block = min(triton.next_power_of_2(n_classes), 2048)
+    logits: Tensor, target: Tensor, stats: Tensor, d_losses: Tensor, ignore_index: int
+) -> Tensor:
+    d_logits, logits = contiguous_like(logits), as_rows(logits)
+    (n_rows, n_classes), d_losses = logits.shape, d_losses.expand(target.shape).reshape(-1)
+    block, n_blocks = plan(n_classes, 2048)
     with torch.cuda.device_of(logits):
-        gradient_kernel[(n_rows * triton.cdiv(n_classes, block),)](
+        gradient_kernel[(n_rows * n_blocks,)](
             logits, target, stats, d_losses, d_logits,
             *logits.stride(), d_losses.stride(0), n_classes, ignore_index,
             CONTIGUOUS=logits.is_contiguous(), BLOCK=block,
@@ -167,30 +178,55 @@ def cross_entropy_backward(
     return d_logits
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-cross_entropy_forward.register_fake(forward_outputs)
-cross_entropy_backward.register_fake(lambda logits, *_: contiguous_like(logits))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+def fake_forward(logits: Tensor, target: Tensor, _: int, take_mean: bool, train: bool) -> Any:
+    return floats(logits, *(() if take_mean else target.shape)), floats(logits, target.numel(), 2)
+
+
+forward_op = operator(cross_entropy_forward, fake_forward)
+backward_op = operator(cross_entropy_backward, lambda logits, *_: contiguous_like(logits))
 
 
 class CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, logits: torch.Tensor, target: torch.Tensor, ignore_index: int, take_mean: bool
-    ) -> torch.Tensor:
-        losses, stats, mean, count = cross_entropy_forward(logits, target, ignore_index)
-        ctx.save_for_backward(logits, target, stats, count)
+        ctx: Any, logits: Tensor, target: Tensor, ignore_index: int, take_mean: bool
+    ) -> Any:
+        loss, stats = forward_op(logits, target, ignore_index, take_mean, True)
+        ctx.save_for_backward(logits, target, stats)
         ctx.ignore_index, ctx.take_mean = ignore_index, take_mean
-        return mean if take_mean else losses
+        return loss
 
     @staticmethod
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
-        logits, target, stats, count = ctx.saved_tensors
-        d_losses = (upstream / count).expand(target.shape) if ctx.take_mean else upstream
-        d_logits = cross_entropy_backward(logits, target, stats, d_losses, ctx.ignore_index)
-        return d_logits, None, None, None
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
+        logits, target, stats = ctx.saved_tensors
+        if ctx.take_mean:
+            upstream = upstream / (target != ctx.ignore_index).sum()
+        return backward_op(logits, target, stats, upstream, ctx.ignore_index), None, None, None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -200,8 +236,8 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 
 def cross_entropy(
-    logits: torch.Tensor, target: torch.Tensor, ignore_index: int = -100, reduction: str = "mean"
-) -> torch.Tensor:
+    logits: Tensor, target: Tensor, ignore_index: int = -100, reduction: str = "mean"
+) -> Tensor:
     check_tensor("logits", logits)
     if logits.ndim == 0 or not 0 < logits.shape[-1] < 2**30:
         raise ValueError("logits must have at least 1 and under 2**30 classes")
@@ -215,19 +251,21 @@ def cross_entropy(
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', but is {reduction!r}")
 
-    rows, labels = logits.reshape(-1, logits.shape[-1]), target.reshape(-1).contiguous()
-    loss = CrossEntropy.apply(rows, labels, ignore_index, reduction == "mean")
-    if reduction != "mean":
-        loss = loss.sum() if reduction == "sum" else loss.view(target.shape)
-    return loss if torch.is_autocast_enabled(DEVICE) else loss.to(logits.dtype)
+    inputs = logits, target.contiguous(), ignore_index, reduction == "mean"
+    if is_watched(logits, target):
+        loss = CrossEntropy.apply(*inputs)
+    else:
+        loss, _ = cross_entropy_forward(*inputs, train=False)
+    return loss.sum() if reduction == "sum" else loss
 
 
 if __name__ == "__main__":
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
+    device = "cpu" if INTERPRETED else "cuda"
     torch.manual_seed(0)
-    logits = torch.randn(4, 10000, device=DEVICE, requires_grad=True)
-    target = torch.tensor([3, 9999, -100, 0], device=DEVICE)
+    logits = torch.randn(4, 10000, device=device, requires_grad=True)
+    target = torch.tensor([3, 9999, -100, 0], device=device)
     ours, pytorch = cross_entropy(logits, target), torch.nn.functional.cross_entropy(logits, target)
     torch.testing.assert_close(ours, pytorch, rtol=1e-4, atol=1e-9)
     upstream = torch.randn_like(ours)

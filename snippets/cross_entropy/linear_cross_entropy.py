@@ -1,24 +1,27 @@
 """A language model's output layer and its mean cross-entropy loss, without holding all the logits.
 
 x: [..., H]. weight: [V, H], of the same dtype (fp32, fp16 or bf16); under autocast both are cast to
-its dtype. target: integers [...]. Returns F.cross_entropy(x @ weight.T, target), in x's dtype, or
-under autocast in fp32. A label that is neither a class nor ignore_index gives NaN.
+its dtype. target: integers [...]. Returns F.cross_entropy(x @ weight.T, target) in fp32.
+A label that is neither a class nor ignore_index gives NaN.
 
 The tokens are taken in `chunks` parts, and one part's logits exist at a time. More parts need less
 memory, but each rounds the weight's gradient once more, so the default stays from 4 to 16.
-The gradients are computed in the forward pass, when any are needed. PyTorch does the products.
-A second derivative through this loss is not supported.
+PyTorch does the products. Gradients are computed in the forward pass, except in fp16: there small
+ones would be lost before a loss scale arrives, so the backward pass makes the logits again.
 """
 
+import zlib
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 DEVICE = "cpu" if INTERPRETED else "cuda"
-DAMPING = 64  # keeps a sum over many tokens from overflowing fp16; a power of two, so it is exact
 
 
 @triton.jit
@@ -36,7 +39,7 @@ def load_logits(row_ptr, cols, padded, n_classes):
 
 @triton.jit
 def loss_and_gradient_kernel(
-    logits_ptr, target_ptr, losses_ptr, padded, n_classes, ignore_index,
+    logits_ptr, target_ptr, losses_ptr, factor_ptr, padded, n_classes, ignore_index,
     GRADIENT: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """One row's loss. Its logits, which are our own scratch space, become their gradient."""
@@ -59,7 +62,8 @@ def loss_and_gradient_kernel(
     if GRADIENT:
         # region: in-place
         tl.debug_barrier()  # no thread may overwrite the chosen logit before all have read it
-        scale = tl.where(label == ignore_index, 0.0, tl.where(is_class, 1.0, float("nan")))
+        factor = 1.0 if factor_ptr is None else tl.load(factor_ptr)
+        scale = tl.where(label == ignore_index, 0.0, tl.where(is_class, factor, float("nan")))
         for start in range(0, n_classes, BLOCK):
             cols = start + tl.arange(0, BLOCK)
             x = load_logits(row_ptr, cols, padded, n_classes)
@@ -69,29 +73,31 @@ def loss_and_gradient_kernel(
         # endregion
 
 
-def forward_outputs(
-    x: torch.Tensor, weight: torch.Tensor, needs_dx: bool, needs_d_weight: bool, *_: Any
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    return (
-        torch.empty(x.shape[0], dtype=torch.float32, device=x.device),
-        torch.empty(x.shape if needs_dx else (0,), dtype=x.dtype, device=x.device),
-        torch.empty(weight.shape if needs_d_weight else (0,), dtype=x.dtype, device=x.device),
-    )
+@triton.jit
+def scale_kernel(x_ptr, factor_ptr, y_ptr, n, BLOCK: tl.constexpr):
+    places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    x = tl.load(x_ptr + places, mask=places < n).to(tl.float32)
+    tl.store(y_ptr + places, x * tl.load(factor_ptr), mask=places < n)
 
 
-@torch.library.custom_op("triton_measured::linear_cross_entropy", mutates_args=())
+def outputs(x: Tensor, weight: Tensor, needs: list[bool], *_: Any) -> tuple[Tensor, ...]:
+    dx = x.new_empty(x.shape if needs[0] else 0)
+    d_weight = x.new_empty(weight.shape if needs[1] else 0)
+    return x.new_empty(x.shape[0], dtype=torch.float32), dx, d_weight
+
+
 def losses_and_gradients(
-    x: torch.Tensor, weight: torch.Tensor, needs_dx: bool, needs_d_weight: bool,
-    target: torch.Tensor, ignore_index: int, chunks: int,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:  # fmt: skip
-    """Each token's loss, and the gradients of their sum. The weight's is divided by DAMPING."""
-    losses, dx, d_weight = forward_outputs(x, weight, needs_dx, needs_d_weight)
-    n_tokens, n_classes = len(x), len(weight)
+    x: Tensor, weight: Tensor, needs: list[bool], target: Tensor, factor: Tensor | None,
+    ignore_index: int, chunks: int,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    """Each token's loss, and the gradients of their sum that `needs` asks for, times `factor`."""
+    losses, dx, d_weight = outputs(x, weight, needs)
+    (needs_dx, needs_d_weight), n_tokens, n_classes = needs, len(x), len(weight)
     if n_tokens == 0:
         return losses, dx, d_weight.zero_()
     size = triton.cdiv(n_tokens, chunks)
     padded = triton.cdiv(n_classes, 64) * 64  # so that every row of logits is aligned
-    scratch = torch.empty((size, padded), dtype=x.dtype, device=x.device)
+    scratch = x.new_empty(size, padded)
     # With programs this large few rows are in use at once, and the second pass finds them in L2.
     block = min(triton.next_power_of_2(n_classes), 16384 if torch.version.hip else 32768)
 
@@ -101,30 +107,18 @@ def losses_and_gradients(
             part = slice(start, start + size)
             logits = torch.mm(x[part], weight.T, out=scratch[: len(x[part]), :n_classes])
             loss_and_gradient_kernel[(len(logits),)](
-                scratch, target[part], losses[part], padded, n_classes, ignore_index,
-                GRADIENT=needs_dx or needs_d_weight, BLOCK=block, num_warps=max(block // 1024, 1),
+                scratch, target[part], losses[part], factor, padded, n_classes, ignore_index,
+                GRADIENT=any(needs), BLOCK=block, num_warps=max(block // 1024, 1),
             )  # fmt: skip
             if needs_dx:
                 torch.mm(logits, weight, out=dx[part])
             if needs_d_weight:  # beta=0 ignores what the empty tensor held
-                d_weight.addmm_(logits.T, x[part], beta=int(start > 0), alpha=1 / DAMPING)
+                d_weight.addmm_(logits.T, x[part], beta=int(start > 0))
         # endregion
     return losses, dx, d_weight
 
 
-# torch.compile does not look inside a custom operator. This tells it the shapes that come out.
-losses_and_gradients.register_fake(forward_outputs)
-
-
-@triton.jit
-def scale_kernel(x_ptr, factor_ptr, y_ptr, n, BLOCK: tl.constexpr):
-    places = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    x = tl.load(x_ptr + places, mask=places < n).to(tl.float32)
-    tl.store(y_ptr + places, x * tl.load(factor_ptr), mask=places < n)
-
-
-@torch.library.custom_op("triton_measured::linear_cross_entropy_scale", mutates_args=())
-def scaled(x: torch.Tensor, factor: torch.Tensor) -> torch.Tensor:
+def scaled(x: Tensor, factor: Tensor) -> Tensor:
     """x * factor, without first rounding the factor to x's dtype as PyTorch would."""
     y = torch.empty_like(x)
     with torch.cuda.device_of(x):
@@ -132,33 +126,61 @@ def scaled(x: torch.Tensor, factor: torch.Tensor) -> torch.Tensor:
     return y
 
 
-scaled.register_fake(lambda x, factor: torch.empty_like(x))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+chunks_op = operator(losses_and_gradients, fake=outputs)
+scale_op = operator(scaled, fake=lambda x, factor: torch.empty_like(x))
 
 
 class LinearCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: torch.Tensor, weight: torch.Tensor, needs_dx: bool, needs_d_weight: bool,
-        target: torch.Tensor, ignore_index: int, chunks: int,
-    ) -> torch.Tensor:  # fmt: skip
-        ctx.needs = needs_dx, needs_d_weight
-        losses, dx, d_weight = losses_and_gradients(
-            x, weight, needs_dx, needs_d_weight, target, ignore_index, chunks
-        )
-        count = (target != ignore_index).sum()
-        ctx.save_for_backward(dx, d_weight, count)
+        ctx: Any, x: Tensor, weight: Tensor, needs: list[bool], target: Tensor, options: Any
+    ) -> Tensor:
+        ctx.needs, ctx.options, ctx.waits = needs, options, x.dtype == torch.float16
+        now = [False, False] if ctx.waits else needs
+        losses, dx, d_weight = chunks_op(x, weight, now, target, None, *options)
+        count = (target != options[0]).sum()
+        ctx.save_for_backward(count, *((x, weight, target) if ctx.waits else (dx, d_weight)))
         return losses.sum() / count
 
     @staticmethod
-    def backward(ctx: Any, upstream: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        dx, d_weight, count = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():  # to autograd, the saved gradients would look like constants
+            raise NotImplementedError("linear_cross_entropy has no second derivative")
+        count, *saved = ctx.saved_tensors
         factor = upstream / count.clamp(min=1)
-        dx = scaled(dx, factor) if ctx.needs[0] else None
-        d_weight = scaled(d_weight, factor * DAMPING) if ctx.needs[1] else None
-        return dx, d_weight, None, None, None, None, None
+        # region: late
+        if ctx.waits:
+            x, weight, target = saved
+            _, dx, d_weight = chunks_op(x, weight, ctx.needs, target, factor, *ctx.options)
+        else:
+            dx, d_weight = (scale_op(gradient, factor) for gradient in saved)
+        # endregion
+        return dx if ctx.needs[0] else None, d_weight if ctx.needs[1] else None, None, None, None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -168,16 +190,11 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 
 def linear_cross_entropy(
-    x: torch.Tensor,
-    weight: torch.Tensor,
-    target: torch.Tensor,
-    ignore_index: int = -100,
-    chunks: int | None = None,
-) -> torch.Tensor:
+    x: Tensor, weight: Tensor, target: Tensor, ignore_index: int = -100, chunks: int | None = None
+) -> Tensor:
     check_tensor("x", x)
     check_tensor("weight", weight)
-    autocast = torch.is_autocast_enabled(DEVICE)
-    if autocast:
+    if torch.is_autocast_enabled(DEVICE):
         dtype = torch.get_autocast_dtype(DEVICE)
         x, weight = x.to(dtype), weight.to(dtype)
         check_tensor("x", x)
@@ -200,9 +217,8 @@ def linear_cross_entropy(
         raise ValueError(f"chunks must be at least 1, but is {chunks}")
 
     rows, labels = x.reshape(target.numel(), x.shape[-1]), target.reshape(-1).contiguous()
-    needs = (tensor.requires_grad and torch.is_grad_enabled() for tensor in (x, weight))
-    loss = LinearCrossEntropy.apply(rows, weight, *needs, labels, ignore_index, chunks)
-    return loss if autocast else loss.to(x.dtype)
+    needs = [tensor.requires_grad and torch.is_grad_enabled() for tensor in (x, weight)]
+    return LinearCrossEntropy.apply(rows, weight, needs, labels, (ignore_index, chunks))
 
 
 if __name__ == "__main__":

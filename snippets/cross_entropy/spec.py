@@ -31,8 +31,8 @@ from triton_measured.verify.pictures import variants
 def reference(
     logits: torch.Tensor, target: torch.Tensor, ignore_index: int = -100, reduction: str = "mean"
 ) -> torch.Tensor:
-    """F.cross_entropy, but with NaN for a label out of range, where it would stop the process."""
-    classes = logits.shape[-1]
+    """F.cross_entropy in fp32. A label out of range gives NaN, where it would stop the process."""
+    logits, classes = logits.to(torch.promote_types(logits.dtype, torch.float32)), logits.shape[-1]
     counted = target != ignore_index
     is_bad = counted & ((target < 0) | (target >= classes))
     labels = target.masked_fill(is_bad, 1).flatten().long()
@@ -140,6 +140,7 @@ plain = Snippet(
             "4,096 × 50,257, a slice of padded rows",
             labelled(lambda new: new(4096, 50304)[:, :50257]),
         ),
+        Timed("call-cross-entropy", "8 × 4,096", sized(8, 4096)),
         *(
             Timed(
                 f"cross-entropy-rows-{n}",
@@ -206,6 +207,14 @@ def layer(
     return arguments
 
 
+def rare_words(new: Inputs) -> tuple[torch.Tensor, ...]:
+    """No label is among the last 50 words, and their logits are 8 lower than the others'."""
+    x, weight, _ = layer(512)(new)
+    x[:, 0], weight[:, 0] = 1, 0
+    weight[50:, 0] = -8
+    return x, weight, new.integers(50, 512)
+
+
 def by_chunks(module: ModuleType) -> list[Row]:
     """Time, memory and the error of the weight's gradient, as the tokens are cut more finely."""
     x, weight, target = layer(16384, width=4096, classes=32000)(
@@ -253,6 +262,13 @@ linear = Snippet(
         Case("every label ignored", layer(2, labels=[-100, -100])),
         Case("a label equal to the vocabulary size", layer(2, labels=[5, 100])),
         Case("NaN in x", lambda new: (new.of([[nan, 1], [1, 2]]), new(5, 2), new.integers(5, 2))),
+        Case(
+            "rare words, with a loss scale of 65,536",
+            rare_words,
+            dtypes=[torch.float16],
+            upstream=lambda new: torch.tensor(65536.0, device=new.device),
+            autocast=True,
+        ),
         *with_layouts(layer(11), x=0, weight=1),
         Case(
             "a small model, twice",

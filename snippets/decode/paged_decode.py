@@ -16,10 +16,16 @@ on the other lengths in the batch unless you pass split=False.
 """
 
 import math
+import zlib
+from functools import lru_cache
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 LOG2_E = tl.constexpr(math.log2(math.e))
@@ -180,7 +186,86 @@ def merge_kernel(
         tl.store(out_ptr + row * DIM + dims, out / total, mask=dims < DIM)
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+@lru_cache
+def multiprocessors(device: torch.device) -> int:
+    return 8 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
+
+
+def power_of_2(n: int) -> int:
+    """As triton.next_power_of_2, which costs microseconds outside a kernel."""
+    return 1 << (n - 1).bit_length()
+
+
+def decode(
+    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, lengths: Tensor,
+    scale: float, window: int | None, softcap: float | None, split: bool,
+) -> Tensor:  # fmt: skip
+    (batch_size, heads, dim), (n_pages, page_size, kv_heads, _) = q.shape, k_cache.shape
+    out = q.new_empty(batch_size, heads, dim)
+    if out.numel() == 0:
+        return out
+
+    capacity = block_table.shape[1] * page_size
+    window = min(window or capacity, capacity)
+    programs_per_job = kv_heads * math.ceil(heads // kv_heads / BLOCK_HEADS.value)
+    # region: plan
+    shares = max(PROGRAMS_PER_SM * multiprocessors(q.device) // programs_per_job, 1)
+    most_parts = min(shares, math.ceil(window / PART_KEYS), MOST_PARTS)
+    split = split and window > UNSPLIT_KEYS and shares > 1 and batch_size <= MOST_SPLIT_BATCH
+    jobs = min(shares + batch_size, most_parts * batch_size) if split else batch_size
+    # endregion
+    partials = lse = spans = None
+    if split:
+        partials = q.new_empty(jobs, heads, dim, dtype=torch.float32)
+        lse, spans = partials.new_empty(jobs, heads), q.new_empty(batch_size, 2, dtype=torch.int32)
+
+    block_dim = max(power_of_2(dim), 16)
+    with torch.cuda.device_of(q):
+        decode_kernel[(jobs * programs_per_job,)](
+            q, k_cache, v_cache, block_table, lengths, out, partials, lse, spans,
+            batch_size, n_pages, capacity, window, shares, most_parts, scale, softcap,
+            *q.stride(), *block_table.stride(), *lengths.stride(),
+            *k_cache.stride(), *v_cache.stride(),
+            KV_HEADS=kv_heads, GROUP=heads // kv_heads, DIM=dim, PAGE_SIZE=page_size, SPLIT=split,
+            PART_KEYS=PART_KEYS, BLOCK_BATCH=max(power_of_2(batch_size), 32) if split else 1,
+            BLOCK_KEYS=min(max(TILE_BYTES // (block_dim * q.itemsize), 16), 128),
+            BLOCK_DIM=block_dim, num_warps=WARPS, num_stages=2 if torch.version.hip else STAGES,
+        )  # fmt: skip
+        if split:  # A lone sequence has many parts. In a batch most have few, so blocks are small.
+            block_parts = power_of_2(most_parts) if batch_size < 4 else 8
+            merge_kernel[(batch_size * heads,)](
+                partials, lse, spans, out, HEADS=heads, DIM=dim, BLOCK_PARTS=block_parts,
+                BLOCK_DIM=block_dim, num_warps=4 if block_parts > 8 else 1,
+            )  # fmt: skip
+    return out
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+decode_op = operator(decode, fake=lambda q, *_: q.new_empty(q.shape))
+
+
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -192,9 +277,8 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 
 def check_inputs(
-    q: torch.Tensor, k_cache: torch.Tensor, v_cache: torch.Tensor, block_table: torch.Tensor,
-    lengths: torch.Tensor,
-) -> None:  # fmt: skip
+    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, lengths: Tensor
+) -> None:
     check_tensor("q", q)
     for name, cache in (("k_cache", k_cache), ("v_cache", v_cache)):
         check_tensor(name, cache)
@@ -222,57 +306,18 @@ def check_inputs(
 
 
 def paged_decode(
-    q: torch.Tensor, k_cache: torch.Tensor, v_cache: torch.Tensor, block_table: torch.Tensor,
-    lengths: torch.Tensor, *, scale: float | None = None, window: int | None = None,
+    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor,
+    lengths: Tensor, *, scale: float | None = None, window: int | None = None,
     softcap: float | None = None, split: bool = True,
-) -> torch.Tensor:  # fmt: skip
+) -> Tensor:  # fmt: skip
     check_inputs(q, k_cache, v_cache, block_table, lengths)
     if window is not None and not (isinstance(window, int) and window > 0):
         raise ValueError(f"window must be a positive integer or None, but is {window}")
     if softcap is not None and not 0 < softcap < math.inf:
         raise ValueError(f"softcap must be a positive number or None, but is {softcap}")
-    (batch_size, heads, dim), (n_pages, page_size, kv_heads, _) = q.shape, k_cache.shape
-    out = torch.empty(q.shape, dtype=q.dtype, device=q.device)
-    if out.numel() == 0:
-        return out
-
-    capacity = block_table.shape[1] * page_size
-    window = min(window or capacity, capacity)
-    programs_per_job = kv_heads * triton.cdiv(heads // kv_heads, BLOCK_HEADS.value)
-    sms = 8 if INTERPRETED else torch.cuda.get_device_properties(q.device).multi_processor_count
-    # region: plan
-    shares = max(PROGRAMS_PER_SM * sms // programs_per_job, 1)
-    most_parts = min(shares, triton.cdiv(window, PART_KEYS), MOST_PARTS)
-    split = split and window > UNSPLIT_KEYS and shares > 1 and batch_size <= MOST_SPLIT_BATCH
-    jobs = min(shares + batch_size, most_parts * batch_size) if split else batch_size
-    # endregion
-    partials = lse = spans = None
-    if split:
-        partials = torch.empty((jobs, heads, dim), dtype=torch.float32, device=q.device)
-        lse = torch.empty((jobs, heads), dtype=torch.float32, device=q.device)
-        spans = torch.empty((batch_size, 2), dtype=torch.int32, device=q.device)
-
-    block_dim = max(triton.next_power_of_2(dim), 16)
-    with torch.cuda.device_of(q):
-        decode_kernel[(jobs * programs_per_job,)](
-            q, k_cache, v_cache, block_table, lengths, out, partials, lse, spans,
-            batch_size, n_pages, capacity, window, shares, most_parts,
-            dim**-0.5 if scale is None else float(scale), softcap and float(softcap),
-            *q.stride(), *block_table.stride(), *lengths.stride(),
-            *k_cache.stride(), *v_cache.stride(),
-            KV_HEADS=kv_heads, GROUP=heads // kv_heads, DIM=dim, PAGE_SIZE=page_size,
-            SPLIT=split, PART_KEYS=PART_KEYS,
-            BLOCK_BATCH=max(triton.next_power_of_2(batch_size), 32) if split else 1,
-            BLOCK_KEYS=min(max(TILE_BYTES // (block_dim * q.itemsize), 16), 128),
-            BLOCK_DIM=block_dim, num_warps=WARPS, num_stages=2 if torch.version.hip else STAGES,
-        )  # fmt: skip
-        if split:  # A lone sequence has many parts. In a batch most have few, so blocks are small.
-            block_parts = triton.next_power_of_2(most_parts) if batch_size < 4 else 8
-            merge_kernel[(batch_size * heads,)](
-                partials, lse, spans, out, HEADS=heads, DIM=dim, BLOCK_PARTS=block_parts,
-                BLOCK_DIM=block_dim, num_warps=4 if block_parts > 8 else 1,
-            )  # fmt: skip
-    return out
+    scale = q.shape[2] ** -0.5 if scale is None else float(scale)
+    options = scale, window, softcap and float(softcap), bool(split)
+    return decode_op(q, k_cache, v_cache, block_table, lengths, *options)
 
 
 if __name__ == "__main__":

@@ -1,15 +1,23 @@
 """Dropout: what the snippets must equal, and what they are timed on."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf, nan
+from types import ModuleType
+from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.utils.checkpoint import checkpoint
 
+from triton_measured.evidence.schema import Row
 from triton_measured.spec import (
     Arguments,
     Case,
+    Function,
     Operation,
+    Scenario,
     Snippet,
     Timed,
     compiled,
@@ -17,6 +25,9 @@ from triton_measured.spec import (
     with_layouts,
     with_upstream_layouts,
 )
+from triton_measured.timing.race import run_race
+from triton_measured.verify.accuracy import Mismatch
+from triton_measured.verify.under_tracing import compile_whole
 
 WORD = 2**32 - 1
 
@@ -103,6 +114,83 @@ TIMED = [
     ),
 ]
 
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise Mismatch(complaint)
+
+
+def follows_the_generator(module: ModuleType, device: str) -> None:
+    x = torch.ones(1000, device=device)
+    torch.manual_seed(0)
+    seeds = [int(torch.randint(2**63 - 1, (), device=device)) for _ in range(2)]
+    torch.manual_seed(0)
+    masks = [module.dropout(x, 0.5) for _ in seeds]
+    require(not masks[0].equal(masks[1]), "two calls gave one mask")
+    for mask, seed in zip(masks, seeds, strict=True):
+        require(mask.equal(reference(x, 0.5, seed)), "the mask is not that of the seed drawn")
+
+
+def fresh_masks(wrap: Callable[[Function, torch.Tensor], Function]) -> Callable[..., None]:
+    """Each call must have a new mask, and the gradient of its square must come from that mask."""
+
+    def scenario(module: ModuleType, device: str) -> None:
+        x, dropout, outputs = (
+            torch.ones(1000, device=device, requires_grad=True),
+            module.dropout,
+            [],
+        )
+        squared = wrap(lambda x: dropout(x, 0.5).square(), x)
+        for _ in range(2):
+            y = squared(x)
+            require(400 < y.count_nonzero() < 600, "it does not drop half of the elements")
+            require(torch.autograd.grad(y.sum(), x)[0].equal(2 * y), "the passes' masks differ")
+            outputs.append(y.detach().clone())
+        require(not outputs[0].equal(outputs[1]), "two calls gave one mask")
+
+    return scenario
+
+
+def graphed(layer: Function, x: torch.Tensor) -> Any:
+    return torch.cuda.make_graphed_callables(layer, (torch.zeros_like(x, requires_grad=True),))
+
+
+SCENARIOS = [
+    Scenario("with no seed, torch's generator gives one", follows_the_generator),
+    Scenario(
+        "with no seed, under activation checkpointing",
+        fresh_masks(lambda layer, x: partial(checkpoint, layer, use_reentrant=False)),
+    ),
+    Scenario(
+        "with no seed, inside torch.compile",
+        fresh_masks(lambda layer, x: compile_whole(layer, x.device.type)),
+    ),
+    Scenario(
+        "with no seed, in a CUDA graph",
+        fresh_masks(graphed),
+        gpu_only=True,
+    ),
+]
+
+
+def by_seed(module: ModuleType) -> list[Row]:
+    """What drawing the seed adds. The timed cases pass one, so that they can be checked."""
+    rows: list[Row] = []
+    for n in (2**12, 2**26):
+        x = torch.ones(n, dtype=torch.bfloat16, device="cuda")
+        race = run_race(
+            {
+                "Ours, with a seed": partial(module.dropout, x, 0.1, 1),
+                "Ours, drawing one": partial(module.dropout, x, 0.1),
+                "F.dropout": partial(F.dropout, x, 0.1),
+            }
+        )
+        for name, loop_us in race.loops_us().items():
+            times = {"On the GPU, µs": race.median_us(name), "From eager Python, µs": loop_us}
+            rows.append({"Call": f"{name}, {n:,}"} | {k: round(us, 1) for k, us in times.items()})
+    return rows
+
+
 with_rand = Snippet(
     "dropout_rand.py",
     role="step",
@@ -123,4 +211,6 @@ to_copy = Snippet(
     cases=CASES,
     differentiable=True,
     timed=TIMED,
+    scenarios=SCENARIOS,
+    experiments={"seeds": by_seed},
 )

@@ -8,8 +8,16 @@ Gluon is experimental. This file is for Triton 3.6 to 3.9 on a Hopper GPU (H100 
 no other card, newer ones included, and not in the interpreter.
 """
 
+import math
+import zlib
+from functools import lru_cache
+from typing import Any
+
 import torch
 import triton
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 from triton.experimental.gluon.language.nvidia import hopper
@@ -24,6 +32,7 @@ wait_for_warps = getattr(gl, "barrier", None) or gl.thread_barrier
 BLOCK_M, BLOCK_N, BLOCK_K = gl.constexpr(256), gl.constexpr(128), gl.constexpr(128)
 QUARTER = gl.constexpr(64)  # the rows of one product: each group of warps takes two of these
 SLOTS, GROUP = gl.constexpr(4), gl.constexpr(8)
+LAYOUTS = {n: gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=8 * n) for n in (1, 2)}
 
 
 @gluon.jit
@@ -129,7 +138,7 @@ def fp8_kernel(a_desc, b_desc, c_desc, scale_a_ptr, scale_b_ptr, tiles_m, tiles_
     )
 
 
-def check(a: torch.Tensor, b: torch.Tensor, scale_a: torch.Tensor, scale_b: torch.Tensor) -> None:
+def check(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> None:
     for name, x in (("a", a), ("b", b), ("scale_a", scale_a), ("scale_b", scale_b)):
         is_scale = name.startswith("scale")
         dtype = torch.float32 if is_scale else torch.float8_e4m3fn
@@ -141,35 +150,70 @@ def check(a: torch.Tensor, b: torch.Tensor, scale_a: torch.Tensor, scale_b: torc
             raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
         if is_scale and x.numel() != 1:
             raise ValueError(f"{name} must be one number")
-        if not is_scale and (x.ndim != 2 or x.data_ptr() % 16 or not 0 < x.numel() < 2**31):
-            raise ValueError(f"{name} must be a matrix of 1 to 2**31 - 1 bytes, aligned to 16")
+        if not is_scale and (x.ndim != 2 or not 0 < x.numel() < 2**31):
+            raise ValueError(f"{name} must be a matrix of 1 to 2**31 - 1 bytes")
     if a.shape[1] != b.shape[0] or b.shape[0] % 16 or b.shape[1] % 16:
         raise ValueError("a and b must be [M, K] and [K, N], with K and N multiples of 16")
     if a.stride() != (a.shape[1], 1) or b.stride() != (1, b.shape[0]):
         raise ValueError("a must be contiguous, and b the transpose of a contiguous matrix")
-    if torch.version.hip or torch.cuda.get_device_properties(a.device).major != 9:
+
+
+@lru_cache
+def multiprocessors(device: torch.device) -> int:
+    card = torch.cuda.get_device_properties(device)
+    if torch.version.hip or card.major != 9:
         raise ValueError("a must be on a Hopper GPU, such as an H100: fp8_matmul.py runs on others")
+    return card.multi_processor_count
 
 
-def describe(matrix: torch.Tensor, rows: int) -> TensorDescriptor:
-    layout = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=8 * matrix.itemsize)
-    return TensorDescriptor.from_tensor(matrix, [rows, 128], layout)
+def describe(matrix: Tensor, rows: int) -> TensorDescriptor:
+    matrix = matrix.clone() if matrix.data_ptr() % 16 else matrix  # the address must be aligned
+    return TensorDescriptor.from_tensor(matrix, [rows, 128], LAYOUTS[matrix.itemsize])
 
 
-def fp8_matmul(
-    a: torch.Tensor, b: torch.Tensor, scale_a: torch.Tensor, scale_b: torch.Tensor
-) -> torch.Tensor:
-    check(a, b, scale_a, scale_b)
-    (M, K), N = a.shape, b.shape[1]
-    c = torch.empty((M, N), dtype=torch.bfloat16, device=a.device)
-    tiles_m, tiles_n = triton.cdiv(M, 256), triton.cdiv(N, 128)
-    sms = torch.cuda.get_device_properties(a.device).multi_processor_count
+def product_of(a: Tensor, b: Tensor, *_: Tensor) -> Tensor:
+    return a.new_empty(a.shape[0], b.shape[1], dtype=torch.bfloat16)
+
+
+def multiply(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor:
+    (M, K), N, c = a.shape, b.shape[1], product_of(a, b)
+    tiles_m, tiles_n = math.ceil(M / 256), math.ceil(N / 128)
     with torch.cuda.device_of(a):
-        fp8_kernel[(min(sms, tiles_m * tiles_n),)](
+        fp8_kernel[(min(multiprocessors(a.device), tiles_m * tiles_n),)](
             describe(a, 256), describe(b.T, 128), describe(c, 64), scale_a, scale_b,
-            tiles_m, tiles_n, triton.cdiv(K, 128), num_warps=4,
+            tiles_m, tiles_n, math.ceil(K / 128), num_warps=4,
         )  # fmt: skip
     return c
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+multiply_op = operator(multiply, fake=product_of)
+
+
+def fp8_matmul(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor:
+    check(a, b, scale_a, scale_b)
+    return multiply_op(a, b, scale_a, scale_b)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,17 @@ It needs an NVIDIA card of compute capability 8.9 or later, and is tuned for the
 interpreter all sums are in fp32, and that of Triton 3.6 does not recognise a NaN in e4m3.
 """
 
+import math
+import zlib
+from functools import lru_cache
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -97,42 +105,97 @@ def precise_kernel(
         store_scaled(c_desc, bottom, middle, col, scale_a_ptr, scale_b_ptr, M, N, A_ROWS, B_ROWS)
 
 
-def quantize(x: torch.Tensor, dim: int | None = None) -> tuple[torch.Tensor, torch.Tensor]:
+def quantize(x: Tensor, dim: int | None = None) -> tuple[Tensor, Tensor]:
     """x in e4m3, and the scales that undo it: one in all, or one for each line along `dim`."""
     largest = x.detach().abs().amax(() if dim is None else dim, keepdim=True).float()
     scale = (largest / torch.finfo(FP8[0]).max).clamp(min=torch.finfo(torch.float32).tiny)
     return (x.detach() / scale).to(FP8[0]), scale
 
 
-def is_describable(matrix: torch.Tensor) -> bool:
+def is_describable(matrix: Tensor) -> bool:
     """Whether the copy engine can address it: contiguous rows that start 16 bytes aligned."""
     pitch = matrix.stride(0) * matrix.itemsize
     return matrix.stride(1) == 1 and pitch > 0 and pitch % 16 == 0 and matrix.data_ptr() % 16 == 0
 
 
-def padded_like(matrix: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+def padded_like(matrix: Tensor, dtype: torch.dtype) -> Tensor:
     n_rows, n_cols = matrix.shape
-    padded_shape = (n_rows, triton.cdiv(n_cols, 128) * 128)
-    return torch.empty(padded_shape, dtype=dtype, device=matrix.device)[:, :n_cols]
+    return matrix.new_empty(n_rows, triton.cdiv(n_cols, 128) * 128, dtype=dtype)[:, :n_cols]
 
 
-def describe(matrix: torch.Tensor, rows: int, cols: int) -> TensorDescriptor:
+def describe(matrix: Tensor, rows: int, cols: int) -> TensorDescriptor:
     if not is_describable(matrix):
         matrix = padded_like(matrix, matrix.dtype).copy_(matrix)
     return TensorDescriptor.from_tensor(matrix, [rows, cols])
 
 
-def card_of(a: torch.Tensor) -> tuple[bool, int]:
+@lru_cache
+def card_of(device: torch.device) -> tuple[bool, int]:
     """Whether it has the H100's shared memory, and its multiprocessors. Old cards are refused."""
     if INTERPRETED:
         return True, 2
-    card = torch.cuda.get_device_properties(a.device)
+    card = torch.cuda.get_device_properties(device)
     if torch.version.hip or (card.major, card.minor) < (8, 9):
         raise ValueError("a is on a card without these fp8 formats: use NVIDIA's Ada or later")
     return card.major in (9, 10), card.multi_processor_count
 
 
-def check_tensor(name: str, tensor: torch.Tensor, a: torch.Tensor, *dtypes: torch.dtype) -> None:
+def multiply(
+    a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, out_dtype: torch.dtype, fast: bool
+) -> Tensor:
+    (M, K), N, (is_large, slots) = a.shape, b.shape[1], card_of(a.device)
+    c = product = a.new_empty(M, N, dtype=out_dtype)
+    if min(M, N, K) == 0:
+        return c.zero_()
+    if INTERPRETED and out_dtype == torch.bfloat16:  # the interpreter rounds to bf16 wrongly
+        product = padded_like(c, torch.float32)
+    elif not is_describable(c):
+        product = padded_like(c, out_dtype)
+
+    # The fast kernel's tile fits in shared memory only on a large card, and only in 16 bits.
+    is_fast = fast and is_large and out_dtype != torch.float32
+    tile = TILES["fast" if is_fast else "precise" if is_large else "little shared memory"]
+    block_m, block_n, block_k, warps, stages, programs = tile
+    kernel, rows = (fast_kernel, block_m) if is_fast else (precise_kernel, block_m // 2)
+    n_tiles = math.ceil(M / block_m) * math.ceil(N / block_n)
+    with torch.cuda.device_of(a):
+        kernel[(min(n_tiles, programs * slots),)](
+            describe(a, rows, block_k), describe(b.T, block_n, block_k),
+            describe(product, rows, block_n), scale_a.contiguous(), scale_b.contiguous(), M, N, K,
+            A_ROWS=scale_a.numel() > 1, B_ROWS=scale_b.numel() > 1,
+            BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps, num_stages=stages,
+        )  # fmt: skip
+    return c if product is c else c.copy_(product)
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+multiply_op = operator(
+    multiply, fake=lambda a, b, *rest: a.new_empty(a.shape[0], b.shape[1], dtype=rest[2])
+)
+
+
+def check_tensor(name: str, tensor: Tensor, a: Tensor, *dtypes: torch.dtype) -> None:
     if getattr(tensor, "dtype", None) not in dtypes:
         raise TypeError(f"{name} must be a tensor of {' or '.join(map(str, dtypes))}")
     if not (tensor.is_cuda or INTERPRETED):
@@ -143,53 +206,26 @@ def check_tensor(name: str, tensor: torch.Tensor, a: torch.Tensor, *dtypes: torc
         raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
 
 
-def check_scale(name: str, scale: torch.Tensor, a: torch.Tensor, shape: tuple[int, int]) -> None:
+def check_scale(name: str, scale: Tensor, a: Tensor, shape: tuple[int, int]) -> None:
     check_tensor(name, scale, a, torch.float32)
     if scale.numel() != 1 and scale.shape != shape:
         raise ValueError(f"{name} must be one number or {shape}, but is {tuple(scale.shape)}")
 
 
 def fp8_matmul(
-    a: torch.Tensor,
-    b: torch.Tensor,
-    scale_a: torch.Tensor,
-    scale_b: torch.Tensor,
-    out_dtype: torch.dtype = torch.bfloat16,
-    use_fast_accum: bool = False,
-) -> torch.Tensor:
+    a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor,
+    out_dtype: torch.dtype = torch.bfloat16, use_fast_accum: bool = False,
+) -> Tensor:  # fmt: skip
     check_tensor("a", a, a, *FP8)
     check_tensor("b", b, a, *FP8)
     if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0] or max(*a.shape, *b.shape) > 2**30:
         shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
         raise ValueError(f"a and b must be [M, K] and [K, N], each up to 2**30, but are {shapes}")
-    (M, K), N = a.shape, b.shape[1]
-    check_scale("scale_a", scale_a, a, (M, 1))
-    check_scale("scale_b", scale_b, a, (1, N))
+    check_scale("scale_a", scale_a, a, (a.shape[0], 1))
+    check_scale("scale_b", scale_b, a, (1, b.shape[1]))
     if out_dtype not in (torch.bfloat16, torch.float16, torch.float32):
         raise TypeError(f"out_dtype must be bf16, fp16 or fp32, but is {out_dtype}")
-    is_large, slots = card_of(a)
-    c = product = torch.empty((M, N), dtype=out_dtype, device=a.device)
-    if min(M, N, K) == 0:
-        return c.zero_()
-    if INTERPRETED and out_dtype == torch.bfloat16:  # the interpreter rounds to bf16 wrongly
-        product = padded_like(c, torch.float32)
-    elif not is_describable(c):
-        product = padded_like(c, out_dtype)
-
-    # The fast kernel's tile fits in shared memory only on a large card, and only in 16 bits.
-    is_fast = use_fast_accum and is_large and out_dtype != torch.float32
-    tile = TILES["fast" if is_fast else "precise" if is_large else "little shared memory"]
-    block_m, block_n, block_k, warps, stages, programs = tile
-    kernel, rows = (fast_kernel, block_m) if is_fast else (precise_kernel, block_m // 2)
-    n_tiles = triton.cdiv(M, block_m) * triton.cdiv(N, block_n)
-    with torch.cuda.device_of(a):
-        kernel[(min(n_tiles, programs * slots),)](
-            describe(a, rows, block_k), describe(b.T, block_n, block_k),
-            describe(product, rows, block_n), scale_a.contiguous(), scale_b.contiguous(), M, N, K,
-            A_ROWS=scale_a.numel() > 1, B_ROWS=scale_b.numel() > 1,
-            BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps, num_stages=stages,
-        )  # fmt: skip
-    return c if product is c else c.copy_(product)
+    return multiply_op(a, b, scale_a, scale_b, out_dtype, bool(use_fast_accum))
 
 
 if __name__ == "__main__":

@@ -13,9 +13,17 @@ On Hopper and data-centre Blackwell, 16-bit tensors are read through tensor desc
 rows start at multiples of 16 bytes. weights may also be the transpose of such a [G, N, K].
 """
 
+import math
+import zlib
+from functools import lru_cache
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -125,6 +133,7 @@ def fill_rest(y_ptr, M, N, first_row, value, BLOCK: tl.constexpr):
         tl.store(y_ptr + places, value, mask=places < end)
 
 
+@lru_cache
 def descriptor_slots(device: torch.device) -> int:
     """The card's multiprocessors, or 0 if it lacks the copy engine or the room for the tiles."""
     if INTERPRETED:
@@ -133,20 +142,17 @@ def descriptor_slots(device: torch.device) -> int:
     return card.multi_processor_count if card.major in (9, 10) and not torch.version.hip else 0
 
 
-def is_describable(tensor: torch.Tensor) -> bool:
+def is_describable(tensor: Tensor) -> bool:
     """Whether the copy engine can address it: 16-bit elements in rows aligned to 16 bytes."""
     *pitches, step = tensor.stride()
     aligned = tensor.data_ptr() % 16 == 0 and all(p > 0 and p % 8 == 0 for p in pitches)
     return tensor.itemsize == 2 and step == 1 and aligned and tensor.numel() > 0
 
 
-def launch(
-    x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor, y: torch.Tensor,
-    tile: Tile, slots: int,
-) -> None:  # fmt: skip
+def launch(x: Tensor, weights: Tensor, offsets: Tensor, y: Tensor, tile: Tile, slots: int) -> None:
     """With `slots`, that many programs read through descriptors. With 0, each tile has its own."""
     M, (G, K, N), (block_m, block_n, block_k, warps, stages) = len(x), weights.shape, tile
-    most_tiles = (M // block_m + min(G, M)) * triton.cdiv(N, block_n)
+    most_tiles = (M // block_m + min(G, M)) * math.ceil(N / block_n)
     transposed = bool(slots) and weights.stride(2) != 1
     a, b = x, weights
     if slots:
@@ -155,13 +161,51 @@ def launch(
         b = TensorDescriptor.from_tensor(weights.mT if transposed else weights, block)
     grouped_kernel[(min(slots or most_tiles, most_tiles),)](
         a, b, offsets, y, M, N, K, G, x.stride(), weights.stride(0), weights.stride()[1:],
-        DESCRIPTORS=bool(slots), TRANSPOSED=transposed, BLOCK_G=triton.next_power_of_2(G),
+        DESCRIPTORS=bool(slots), TRANSPOSED=transposed, BLOCK_G=2 ** (G - 1).bit_length(),
         BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k * 2 // x.itemsize,
         num_warps=warps, num_stages=stages,
     )  # fmt: skip
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def multiply(x: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+    M, (G, _, N) = x.shape[0], weights.shape
+    y = x.new_empty(M, N)
+    if min(M, N, G) == 0:
+        return y.zero_()
+    describable = is_describable(x) and (is_describable(weights) or is_describable(weights.mT))
+    slots = descriptor_slots(x.device) if describable else 0
+    large, small = DESCRIPTOR_TILES if slots else POINTER_TILES
+    with torch.cuda.device_of(x):
+        launch(x, weights, offsets.contiguous(), y, small if M < SMALL_GROUP * G else large, slots)
+    return y
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+multiply_op = operator(multiply, lambda x, weights, _: x.new_empty(x.shape[0], weights.shape[2]))
+
+
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -170,11 +214,11 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
-    if max(tensor.shape, default=0) >= 2**30:
+    if any(size >= 2**30 for size in tensor.shape):
         raise ValueError(f"each size of {name} must be under 2**30")
 
 
-def grouped_matmul(x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
+def grouped_matmul(x: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
     check_tensor("x", x)
     check_tensor("weights", weights)
     if x.ndim != 2 or weights.ndim != 3 or x.shape[1] != weights.shape[1]:
@@ -183,24 +227,13 @@ def grouped_matmul(x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor
     if (x.dtype, x.device) != (weights.dtype, weights.device):
         found = f"{weights.dtype} on {weights.device}"
         raise ValueError(f"x is {x.dtype} on {x.device}, but weights is {found}")
-    M, (G, _, N) = len(x), weights.shape
+    G = weights.shape[0]
     if getattr(offsets, "dtype", None) not in (torch.int32, torch.int64):
         raise TypeError("offsets must be a tensor of int32 or int64")
     if (offsets.shape, offsets.device) != ((G,), x.device):
         found = f"{tuple(offsets.shape)} on {offsets.device}"
         raise ValueError(f"offsets must be [{G}] on {x.device}, but is {found}")
-    y = torch.empty((M, N), dtype=x.dtype, device=x.device)
-    if min(M, N, G) == 0:
-        return y.zero_()
-
-    # region: dispatch
-    describable = is_describable(x) and (is_describable(weights) or is_describable(weights.mT))
-    slots = descriptor_slots(x.device) if describable else 0
-    large, small = DESCRIPTOR_TILES if slots else POINTER_TILES
-    with torch.cuda.device_of(x):
-        launch(x, weights, offsets.contiguous(), y, small if M < SMALL_GROUP * G else large, slots)
-    # endregion
-    return y
+    return multiply_op(x, weights, offsets)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,16 @@ x @ dequantize(packed, scales).T, summed in fp32. An argument that is not contig
 gradient. It is fast for 16-bit x with few rows, on NVIDIA cards. fp32 uses no tensor cores.
 """
 
+import math
+import zlib
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 GROUP_SIZES = (32, 64, 128)
@@ -102,18 +109,18 @@ def int4_kernel(
     tl.store(out_ptr + rows * N + cols, total, mask=(rows < M) & (cols < N))
 
 
-def check_floats(name: str, tensor: torch.Tensor) -> None:
+def check_floats(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
 
 
-def check_weights(packed: torch.Tensor, scales: torch.Tensor) -> None:
+def check_weights(packed: Tensor, scales: Tensor) -> None:
     check_floats("scales", scales)
     if getattr(packed, "dtype", None) != torch.int32:
         raise TypeError("packed must be a tensor of int32, from quantize")
     if packed.ndim != 3 or packed.shape[2] != 4:
         raise ValueError(f"packed must be [K / 32, N, 4], but is {tuple(packed.shape)}")
-    K, N = len(packed) * 32, packed.shape[1]
+    K, N = packed.shape[0] * 32, packed.shape[1]
     if not any(K % size == 0 and scales.shape == (K // size, N) for size in GROUP_SIZES):
         wanted = f"[{K} / group size, {N}] to match packed, with groups of 32, 64 or 128"
         raise ValueError(f"scales must be {wanted}, but is {tuple(scales.shape)}")
@@ -121,7 +128,7 @@ def check_weights(packed: torch.Tensor, scales: torch.Tensor) -> None:
         raise ValueError(f"packed is on {packed.device}, but scales is on {scales.device}")
 
 
-def quantize(weight: torch.Tensor, group_size: int = 128) -> tuple[torch.Tensor, torch.Tensor]:
+def quantize(weight: Tensor, group_size: int = 128) -> tuple[Tensor, Tensor]:
     """Round each weight to the nearest of 16 levels. A group with an inf or NaN becomes NaN."""
     check_floats("weight", weight)
     if group_size not in GROUP_SIZES:
@@ -143,7 +150,7 @@ def quantize(weight: torch.Tensor, group_size: int = 128) -> tuple[torch.Tensor,
     return packed, scales.where(scales.isfinite(), torch.nan).T.contiguous()
 
 
-def dequantize(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+def dequantize(packed: Tensor, scales: Tensor) -> Tensor:
     """The weights that `packed` and `scales` stand for, as [N, K]."""
     check_weights(packed, scales)
     (n_groups, N), K = scales.shape, len(packed) * 32
@@ -160,7 +167,49 @@ def choose_tile(M: int, N: int, dtype: torch.dtype) -> Tile:
     return next((tile for tile in tiles if tile[0] >= M), tiles[-1])
 
 
-def int4_matmul(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
+def multiply(x: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
+    (*leading, K), (n_groups, N) = x.shape, scales.shape
+    out = x.new_empty(*leading, N)
+    if min(out.numel(), K) == 0:
+        return out.zero_()
+    M, group_size = x.numel() // K, K // n_groups
+    block_m, block_n, groups, warps, stages = choose_tile(M, N, x.dtype)
+    stages += 128 // group_size - 1  # small groups make short steps, so load more of them ahead
+    with torch.cuda.device_of(x):
+        int4_kernel[(math.ceil(M / block_m) * math.ceil(N / block_n),)](
+            x.contiguous(), packed.contiguous(), scales.contiguous(), out, M, N, n_groups,
+            BLOCK_M=block_m, BLOCK_N=block_n, GROUP_SIZE=group_size, GROUPS=groups, STAGES=stages,
+            num_warps=warps,
+        )  # fmt: skip
+    return out
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+multiply_op = operator(multiply, lambda x, _, scales: x.new_empty(*x.shape[:-1], scales.shape[1]))
+
+
+def int4_matmul(x: Tensor, packed: Tensor, scales: Tensor) -> Tensor:
     check_floats("x", x)
     check_weights(packed, scales)
     if INTERPRETED and x.dtype == torch.bfloat16:
@@ -172,25 +221,10 @@ def int4_matmul(x: torch.Tensor, packed: torch.Tensor, scales: torch.Tensor) -> 
         raise ValueError(f"x is {x.dtype} on {x.device}, but {found}")
     if (x.requires_grad or scales.requires_grad) and torch.is_grad_enabled():
         raise ValueError("x or scales needs a gradient, and this kernel has no backward pass")
-    (n_groups, N), K = scales.shape, len(packed) * 32
+    K = packed.shape[0] * 32
     if x.shape[-1:] != (K,):
         raise ValueError(f"x must be [..., {K}] to match packed, but is {tuple(x.shape)}")
-    out = torch.empty((*x.shape[:-1], N), dtype=x.dtype, device=x.device)
-    if min(out.numel(), K) == 0:
-        return out.zero_()
-
-    # region: launch
-    M, group_size = x.numel() // K, K // n_groups
-    block_m, block_n, groups, warps, stages = choose_tile(M, N, x.dtype)
-    stages += 128 // group_size - 1  # small groups make short steps, so load more of them ahead
-    with torch.cuda.device_of(x):
-        int4_kernel[(triton.cdiv(M, block_m) * triton.cdiv(N, block_n),)](
-            x.contiguous(), packed.contiguous(), scales.contiguous(), out, M, N, n_groups,
-            BLOCK_M=block_m, BLOCK_N=block_n, GROUP_SIZE=group_size, GROUPS=groups, STAGES=stages,
-            num_warps=warps,
-        )  # fmt: skip
-    # endregion
-    return out
+    return multiply_op(x, packed, scales)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from torch.autograd.forward_ad import unpack_dual
 
 INTERPRETED = triton.knobs.runtime.interpret
 
@@ -27,8 +28,15 @@ def backward_kernel(x_ptr, dy_ptr, dx_ptr, n, BLOCK: tl.constexpr):
     tl.store(dx_ptr + places, tl.where(x <= 0, 0.0, 2 * x * dy), mask=places < n)
 
 
+def unused(name: str) -> str:
+    """To register a name again would replace the operator of another copy of this file."""
+    while hasattr(torch.ops.triton_measured, name):
+        name += "_again"
+    return f"triton_measured::{name}"
+
+
 # region: operator
-@torch.library.custom_op("triton_measured::closed_squared_relu", mutates_args=())
+@torch.library.custom_op(unused("closed_squared_relu"), mutates_args=())
 def forward_op(x: torch.Tensor) -> torch.Tensor:
     x = x.contiguous()
     y, n = torch.empty_like(x), x.numel()
@@ -38,7 +46,7 @@ def forward_op(x: torch.Tensor) -> torch.Tensor:
 
 
 # endregion
-@torch.library.custom_op("triton_measured::closed_squared_relu_backward", mutates_args=())
+@torch.library.custom_op(unused("closed_squared_relu_backward"), mutates_args=())
 def backward_op(x: torch.Tensor, dy: torch.Tensor) -> torch.Tensor:
     x, dy = x.contiguous(), dy.contiguous()
     dx, n = torch.empty_like(x), x.numel()
@@ -81,6 +89,8 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 def squared_relu(x: torch.Tensor) -> torch.Tensor:
     check_tensor("x", x)
+    if unpack_dual(x).tangent is not None:
+        raise NotImplementedError("squared_relu has no forward-mode derivative")  # or it would be 0
     return forward_op(x)
 
 

@@ -37,8 +37,9 @@ class SquaredReLU(torch.autograd.Function):
         return y
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: torch.Tensor) -> torch.Tensor:
+        if torch.is_grad_enabled():  # create_graph=True, and autograd cannot see this kernel
+            raise NotImplementedError("squared_relu has no second derivative")
         (x,) = ctx.saved_tensors
         dx, n = torch.empty_like(x), x.numel()
         with torch.cuda.device(x.get_device()):

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import triton
 import triton.language as tl
+from torch.autograd.forward_ad import unpack_dual
 
 INTERPRETED = triton.knobs.runtime.interpret
 
@@ -32,8 +33,15 @@ def wrap_triton(kernel: Any) -> Any:
     return kernel if INTERPRETED else torch.library.wrap_triton(kernel)
 
 
+def unused(name: str) -> str:
+    """To register a name again would replace the operator of another copy of this file."""
+    while hasattr(torch.ops.triton_measured, name):
+        name += "_again"
+    return f"triton_measured::{name}"
+
+
 # region: operator
-@torch.library.triton_op("triton_measured::squared_relu", mutates_args=())
+@torch.library.triton_op(unused("squared_relu"), mutates_args=())
 def forward_op(x: torch.Tensor) -> torch.Tensor:
     x = x.contiguous()
     y, n = torch.empty_like(x), x.numel()
@@ -43,7 +51,7 @@ def forward_op(x: torch.Tensor) -> torch.Tensor:
 
 
 # endregion
-@torch.library.triton_op("triton_measured::squared_relu_backward", mutates_args=())
+@torch.library.triton_op(unused("squared_relu_backward"), mutates_args=())
 def backward_op(x: torch.Tensor, dy: torch.Tensor) -> torch.Tensor:
     x, dy = x.contiguous(), dy.contiguous()
     dx, n = torch.empty_like(x), x.numel()
@@ -76,6 +84,8 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 def squared_relu(x: torch.Tensor) -> torch.Tensor:
     check_tensor("x", x)
+    if unpack_dual(x).tangent is not None:
+        raise NotImplementedError("squared_relu has no forward-mode derivative")  # or it would be 0
     return forward_op(x)
 
 

@@ -26,7 +26,8 @@ def model(x: torch.Tensor) -> torch.Tensor:
     """Stands in for a network of many small layers."""
     for _ in range(LAYERS):
         y = torch.empty_like(x)
-        flip_sign_kernel[(triton.cdiv(x.numel(), 1024),)](x, y, x.numel(), BLOCK=1024)
+        with torch.cuda.device_of(x):
+            flip_sign_kernel[(triton.cdiv(x.numel(), 1024),)](x, y, x.numel(), BLOCK=1024)
         x = y
     return x
 
@@ -35,7 +36,8 @@ def graphed(model: Model, example: torch.Tensor) -> Model:
     fixed_input = example.clone()
     model(fixed_input)  # compile and autotune first: neither may happen during the capture
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # Left alone, the capture would watch a stream of the current GPU, wherever the tensors are.
+    with torch.cuda.device_of(example), torch.cuda.graph(graph, stream=torch.cuda.Stream()):
         fixed_output = model(fixed_input)
 
     def replay(x: torch.Tensor) -> torch.Tensor:

@@ -1,23 +1,24 @@
 """LayerNorm over the last dimension, at any width, with a fused activation and gradients.
 
-x: [..., N] in any layout. weight, bias: [N] or None, of the same dtype (fp32, fp16 or bf16); under
-autocast they are cast to x's. activation: None, "gelu" (the exact form) or "silu". Returns
-activation(F.layer_norm(x, [N], weight, bias, eps)) as a new contiguous tensor, computed in fp32.
+x: [..., N] of fp32, fp16 or bf16, in any layout. weight, bias: [N] of any float dtype, or None.
+activation: None, "gelu" (the exact form) or "silu". Returns a new contiguous tensor of x's dtype:
+activation(F.layer_norm(x, [N], weight, bias, eps)), computed in fp32.
 The gradients of weight and bias are the same on every run on one kind of GPU.
-
-With three or more dimensions, an input is copied first if its leading dimensions cannot be viewed
-as one.
+An input is copied first if its leading dimensions cannot be viewed as one.
 """
 
-import math
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
-DEVICE = "cpu" if INTERPRETED else "cuda"
 MAX_HELD = 8192  # the widest row that a program keeps in registers
 
 
@@ -102,8 +103,9 @@ def layer_norm_kernel(
             rest = tl.where(start + cols < n_cols, rest - mean, 0.0)
             squares += row_sums(rest * rest)
     rstd = tl.rsqrt(squares / n_cols + eps)
-    tl.store(mean_ptr + rows, mean, mask=rows < n_rows)
-    tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
+    if mean_ptr is not None:  # only the backward pass needs them
+        tl.store(mean_ptr + rows, mean, mask=rows < n_rows)
+        tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
 
     y = finish(centred * rstd, weight_ptr, bias_ptr, cols, n_cols, ACTIVATION)
     store_tile(y_ptr, y, rows, cols, n_rows, n_cols)
@@ -169,99 +171,120 @@ def layer_norm_backward_kernel(
     tl.store(bias_partial_ptr + partials, tl.sum(d_bias, 0)[None, :], mask=cols < n_cols)
 
 
-def tile_for(n_cols: int) -> dict[str, Any]:
-    """Whole rows if they fit, and several if they are short."""
-    block_cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
-    block_rows = max(2048 // block_cols, 1)
-    warps = block_rows * block_cols // 512
-    held = n_cols <= block_cols
-    return {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "HELD": held, "num_warps": warps}
+@lru_cache
+def forward_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, Any]]:
+    """The grid and the tile: whole rows if they fit, and several if they are short."""
+    cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
+    rows = max(2048 // cols, 1)
+    tile = {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols}
+    return (triton.cdiv(n_rows, rows),), tile | {"num_warps": rows * cols // 512}
 
 
-def backward_plan(x: torch.Tensor) -> tuple[dict[str, Any], int]:
-    """The tile, and how many groups share the rows: enough programs to fill the GPU, no more.
+@lru_cache
+def backward_plan(n_rows: int, n_cols: int, itemsize: int, device: torch.device) -> tuple[Any, Any]:
+    """Groups of programs share the rows: enough to fill the GPU, no more.
     So few cannot keep memory busy unless each loads its next tiles ahead, in STAGES."""
-    tile = tile_for(x.shape[1])
+    tile = forward_plan(n_rows, n_cols)[1].copy()
     cols = tile["BLOCK_COLS"]
     elements = 8192 if cols >= 4096 else 4096 if cols >= 1024 else 2048
     tile |= {"BLOCK_ROWS": elements // cols, "num_warps": max(elements // 1024, 4)}
-    tile["STAGES"] = 3 if x.itemsize == 2 and not torch.version.hip else 1  # shared memory is small
-    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(x.device).multi_processor_count
-    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(x.shape[1], cols))
-    return tile, min(triton.cdiv(len(x), tile["BLOCK_ROWS"]), groups)
+    tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
+    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
+    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(n_cols, cols))
+    return (triton.cdiv(n_cols, cols), min(triton.cdiv(n_rows, elements // cols), groups)), tile
 
 
-def floats(*shape: int, like: torch.Tensor) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.float32, device=like.device)
+def as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def per_row(x: Tensor) -> Tensor:
+    return x.new_empty(x.shape[:-1], dtype=torch.float32)
+
+
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("triton_measured::layer_norm", mutates_args=())
 def layer_norm_forward(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, eps: float, activation: str
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    y, mean, rstd = contiguous_like(x), floats(len(x), like=x), floats(len(x), like=x)
+    x: Tensor, weight: Tensor, bias: Tensor, eps: float, activation: str | None, train: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    y = contiguous_like(x)
+    moments: Any = (per_row(x), per_row(x)) if train else (None, None)
     if x.numel() > 0:
-        tile = tile_for(x.shape[1])
+        x = as_rows(x)
+        grid, tile = forward_plan(*x.shape)
         with torch.cuda.device_of(x):
-            layer_norm_kernel[(triton.cdiv(len(x), tile["BLOCK_ROWS"]),)](
-                x, weight, bias, y, mean, rstd, x.stride(), *x.shape, eps,
-                ACTIVATION=activation, **tile,
-            )  # fmt: skip
-    return y, mean, rstd
+            layer_norm_kernel[grid](
+                x, weight, bias, y, *moments, x.stride(), *x.shape, eps, activation, **tile
+            )
+    return y, *moments
 
 
-@torch.library.custom_op("triton_measured::layer_norm_backward", mutates_args=())
 def layer_norm_backward(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, mean: torch.Tensor,
-    rstd: torch.Tensor, dy: torch.Tensor, activation: str,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:  # fmt: skip
-    dx, (n_rows, n_cols) = contiguous_like(x), x.shape
+    x: Tensor, weight: Tensor, bias: Tensor, mean: Tensor, rstd: Tensor, dy: Tensor,
+    activation: str | None,
+) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
+    dx = contiguous_like(x)
     if x.numel() == 0:
         return dx, torch.zeros_like(weight), torch.zeros_like(bias)
-    tile, n_groups = backward_plan(x)
-    inputs = x, weight, bias, mean, rstd, dy, floats(n_rows, like=x), floats(n_rows, like=x)
-    partials = floats(2, n_groups, n_cols, like=x)
+    x, dy = as_rows(x), as_rows(dy)
+    (n_rows, n_cols), strides = x.shape, (x.stride(), dy.stride())
+    grid, tile = backward_plan(n_rows, n_cols, x.itemsize, x.device)
+    sums = (None, None) if tile["HELD"] else (per_row(x), per_row(x))
+    inputs, partials = (x, weight, bias, mean, rstd, dy, *sums), rstd.new_empty(2, grid[1], n_cols)
     with torch.cuda.device_of(x):
         if not tile["HELD"]:
-            row_sums_kernel[(n_rows,)](
-                *inputs, x.stride(), dy.stride(), n_cols, ACTIVATION=activation, BLOCK=2048
-            )
-        layer_norm_backward_kernel[(triton.cdiv(n_cols, tile["BLOCK_COLS"]), n_groups)](
-            *inputs, dx, *partials, x.stride(), dy.stride(), n_rows, n_cols, ACTIVATION=activation,
-            **tile,
-        )  # fmt: skip
-    d_weight, d_bias = partials.sum(1)  # in a fixed order, unlike atomic adds
-    return dx, d_weight.to(x.dtype, copy=True), d_bias.to(x.dtype, copy=True)
+            row_sums_kernel[(n_rows,)](*inputs, *strides, n_cols, ACTIVATION=activation, BLOCK=2048)
+        layer_norm_backward_kernel[grid](
+            *inputs, dx, *partials.unbind(), *strides, n_rows, n_cols, ACTIVATION=activation, **tile
+        )
+    d_weight, d_bias = partials.sum(1).unbind()  # in a fixed order, unlike atomic adds
+    return dx, d_weight.to(weight.dtype, copy=True), d_bias.to(bias.dtype, copy=True)
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-layer_norm_forward.register_fake(
-    lambda x, *_: (contiguous_like(x), floats(x.shape[0], like=x), floats(x.shape[0], like=x))
-)
-layer_norm_backward.register_fake(lambda *inputs: tuple(map(contiguous_like, inputs[:3])))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(layer_norm_forward, lambda x, *_: (contiguous_like(x), *map(per_row, (x, x))))
+backward_op = operator(layer_norm_backward, lambda *inputs: tuple(map(contiguous_like, inputs[:3])))
 
 
 class LayerNorm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, eps: float,
-        activation: str,
-    ) -> torch.Tensor:  # fmt: skip
-        y, mean, rstd = layer_norm_forward(x, weight, bias, eps, activation)
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, eps: float, activation: Any
+    ) -> Any:
+        y, mean, rstd = forward_op(x, weight, bias, eps, activation, True)
         ctx.save_for_backward(x, weight, bias, mean, rstd)
         ctx.activation = activation
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *layer_norm_backward(*ctx.saved_tensors, dy, ctx.activation), None, None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        return *backward_op(*ctx.saved_tensors, dy, ctx.activation), None, None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -270,45 +293,39 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
-def checked_vector(
-    name: str, vector: torch.Tensor | None, x: torch.Tensor, default: float
-) -> torch.Tensor:
+def checked_vector(name: str, vector: Tensor | None, x: Tensor, default: float) -> Tensor:
     if vector is None:
         return x.new_full(x.shape[-1:], default)
-    check_tensor(name, vector)
-    if torch.is_autocast_enabled(DEVICE):  # then activations are 16-bit and weights fp32
-        vector = vector.to(x.dtype)
-    if (vector.shape, vector.dtype, vector.device) != (x.shape[-1:], x.dtype, x.device):
-        raise ValueError(
-            f"{name} must match a row of x, which is {tuple(x.shape[-1:])} {x.dtype} on "
-            f"{x.device}, but is {tuple(vector.shape)} {vector.dtype} on {vector.device}"
-        )
+    if not (isinstance(vector, Tensor) and vector.is_floating_point()):
+        raise TypeError(f"{name} must be a tensor of floats, or None")
+    if (vector.shape, vector.device) != ((x.shape[-1],), x.device):
+        found = f"{tuple(vector.shape)} on {vector.device}"
+        raise ValueError(f"a row of x is [{x.shape[-1]}] on {x.device}, but {name} is {found}")
     return vector.contiguous()
 
 
 def layer_norm(
-    x: torch.Tensor,
-    weight: torch.Tensor | None,
-    bias: torch.Tensor | None,
-    eps: float = 1e-5,
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float = 1e-5,
     activation: str | None = None,
-) -> torch.Tensor:
+) -> Tensor:  # fmt: skip
     check_tensor("x", x)
     if x.ndim == 0:
         raise ValueError("x must have at least one dimension")
     if activation not in (None, "gelu", "silu"):
         raise ValueError(f"activation must be None, 'gelu' or 'silu', but is {activation!r}")
     weight, bias = checked_vector("weight", weight, x, 1.0), checked_vector("bias", bias, x, 0.0)
-    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    return LayerNorm.apply(rows, weight, bias, eps, activation or "none").view(x.shape)
+    if is_watched(x, weight, bias):
+        return LayerNorm.apply(x, weight, bias, eps, activation)
+    return layer_norm_forward(x, weight, bias, eps, activation, train=False)[0]
 
 
 if __name__ == "__main__":
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
+    device = "cpu" if INTERPRETED else "cuda"
     torch.manual_seed(0)
-    x = torch.randn(20, 300, device=DEVICE, requires_grad=True)
-    weight, bias = torch.randn(2, 300, device=DEVICE, requires_grad=True)
+    x = torch.randn(20, 300, device=device, requires_grad=True)
+    weight, bias = torch.randn(2, 300, device=device, requires_grad=True)
     normed = torch.nn.functional.layer_norm(x, [300], weight, bias)
     ours, pytorch = layer_norm(x, weight, bias, activation="gelu"), torch.nn.functional.gelu(normed)
     torch.testing.assert_close(ours, pytorch, rtol=1e-4, atol=1e-5)

@@ -1,6 +1,7 @@
 """LayerNorm: what the snippets must equal, and what they are timed on."""
 
 from math import inf, nan
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -24,10 +25,19 @@ ACTIVATIONS: dict[str | None, Function] = {None: lambda z: z, "gelu": F.gelu, "s
 EPS = 1e-5
 
 
-def reference(
+def pytorch(
     x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, activation: str | None = None
 ) -> torch.Tensor:
     return ACTIVATIONS[activation](F.layer_norm(x, x.shape[-1:], weight, bias, EPS))
+
+
+def reference(
+    x: torch.Tensor, weight: Any, bias: Any, activation: str | None = None
+) -> torch.Tensor:
+    """With weights of another dtype, which F.layer_norm takes only under autocast."""
+    if all(vector is None or vector.dtype == x.dtype for vector in (weight, bias)):
+        return pytorch(x, weight, bias, activation)
+    return pytorch(x.float(), weight.float(), bias.float(), activation).to(x.dtype)
 
 
 def liger() -> Function:
@@ -40,9 +50,10 @@ def liger() -> Function:
 
 LAYER_NORM = Operation(
     reference,
-    rivals={"PyTorch": eager(reference), "torch.compile": compiled(reference), "Liger": liger},
+    rivals={"PyTorch": eager(pytorch), "torch.compile": compiled(pytorch), "Liger": liger},
     overwriting=["Liger"],
     parameters=[1, 2],
+    mixed_dtypes=True,
     useful_bytes=lambda x, weight, bias: 2 * x.nbytes,
 )
 
@@ -71,6 +82,17 @@ CASES = [
     Case("rows of 70,000", sized(40, 70000), {"activation": "gelu"}, gpu_only=True),
     Case("rows of one", sized(9, 1), forward_only=True),
     Case("no weight and no bias", lambda new: (new(9, 100), None, None)),
+    Case(
+        "an fp32 weight and an fp16 bias",
+        lambda new: (new(9, 100), new(100).float() / 3, new(100).half()),
+    ),
+    Case(
+        "a bias gradient of 131,072",
+        sized(64, 16),
+        dtypes=[torch.float16],
+        upstream=lambda new, *shape: new.of(2048).expand(shape),
+        autocast=True,
+    ),
     Case("a mean far from zero", given(lambda new: 10 + new(33, 100))),
     Case(
         "a variance of 0.25 at 10,000",

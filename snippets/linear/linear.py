@@ -13,11 +13,16 @@ the activation's input, but the tiny results of large negative inputs keep few c
 """
 
 import math
+import zlib
 from functools import lru_cache
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -36,6 +41,7 @@ DESCRIPTOR_TILES = {
     (16, 32, 256, 4, 6): 0.1,
 }
 POINTER_TILES = {(128, 128, 32, 8, 3): 1.0, (64, 64, 64, 4, 3): 0.6, (16, 32, 256, 4, 3): 0.2}
+FEW_ROWS_TILE = (16, 32, 256, 4, 4)  # as fast on pointers, and those are cheaper to launch
 ROW_TILE = (1, 2048, 4, "evict_first")  # BLOCK_N, BLOCK_K, warps, the weights' eviction policy
 
 
@@ -150,25 +156,25 @@ def tiles_kernel(
 
 
 def launch_one_row(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, y: torch.Tensor,
-    activation: str | None, tile: tuple[int, int, int, str],
+    x: Tensor, weight: Tensor, bias: Tensor | None, y: Tensor, activation: str | None,
+    tile: tuple[int, int, int, str],
 ) -> None:  # fmt: skip
     (N, K), (block_n, block_k, warps, eviction) = weight.shape, tile
     while block_k >= max(2 * K, 256):  # take more rows where they are short
         block_n, block_k = block_n * 2, block_k // 2
-    one_row_kernel[(triton.cdiv(N, block_n),)](
+    one_row_kernel[(math.ceil(N / block_n),)](
         x, weight, bias, y, x.stride(1), weight.stride(0), stride_of(bias), N, K,
         ACTIVATION=activation, EVICTION=eviction, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps,
     )  # fmt: skip
 
 
 def launch_with_descriptors(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, y: torch.Tensor,
-    activation: str | None, tile: Tile, fast_tanh: bool = not INTERPRETED,
+    x: Tensor, weight: Tensor, bias: Tensor | None, y: Tensor, activation: str | None,
+    tile: Tile, fast_tanh: bool = not INTERPRETED,
 ) -> None:  # fmt: skip
-    (M, K), N, (block_m, block_n, block_k, warps, stages) = x.shape, len(weight), tile
-    n_tiles, waves = tiles_and_waves(M, N, tile, multiprocessors(x.device))
-    tiles_kernel[(triton.cdiv(n_tiles, waves),)](
+    (M, N), K, (block_m, block_n, block_k, warps, stages) = y.shape, x.shape[1], tile
+    n_tiles, waves = tiles_and_waves(M, N, tile, card_of(x.device)[0])
+    tiles_kernel[(math.ceil(n_tiles / waves),)](
         TensorDescriptor.from_tensor(x, [block_m, block_k]),
         TensorDescriptor.from_tensor(weight, [block_n, block_k]),
         bias,
@@ -180,11 +186,10 @@ def launch_with_descriptors(
 
 
 def launch_with_pointers(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, y: torch.Tensor,
-    activation: str | None, tile: Tile,
-) -> None:  # fmt: skip
-    (M, K), N, (block_m, block_n, block_k, warps, stages) = x.shape, len(weight), tile
-    tiles_kernel[(triton.cdiv(M, block_m) * triton.cdiv(N, block_n),)](
+    x: Tensor, weight: Tensor, bias: Tensor | None, y: Tensor, activation: str | None, tile: Tile
+) -> None:
+    (M, N), K, (block_m, block_n, block_k, warps, stages) = y.shape, x.shape[1], tile
+    tiles_kernel[(math.ceil(M / block_m) * math.ceil(N / block_n),)](
         x, weight, bias, y, M, N, K, x.stride(), weight.stride(), stride_of(bias),
         ACTIVATION=activation, FAST_TANH=False, FLATTEN=False,
         BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k * 2 // x.itemsize,
@@ -192,13 +197,13 @@ def launch_with_pointers(
     )  # fmt: skip
 
 
-def stride_of(bias: torch.Tensor | None) -> int:
+def stride_of(bias: Tensor | None) -> int:
     return 0 if bias is None else bias.stride(0)
 
 
 def tiles_and_waves(M: int, N: int, tile: Tile, slots: int) -> tuple[int, int]:
-    n_tiles = triton.cdiv(M, tile[0]) * triton.cdiv(N, tile[1])
-    return n_tiles, triton.cdiv(n_tiles, slots)
+    n_tiles = math.ceil(M / tile[0]) * math.ceil(N / tile[1])
+    return n_tiles, math.ceil(n_tiles / slots)
 
 
 @lru_cache(maxsize=4096)
@@ -208,43 +213,68 @@ def best_tile(M: int, N: int, slots: int, with_descriptors: bool) -> Tile:
     return min(rates, key=lambda t: tiles_and_waves(M, N, t, slots)[1] * t[0] * t[1] / rates[t])
 
 
-def multiprocessors(device: torch.device) -> int:
-    return 4 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
-
-
-def has_copy_engine(device: torch.device) -> bool:
-    """Hopper and data-centre Blackwell, which also have the room for DESCRIPTOR_TILES."""
+@lru_cache
+def card_of(device: torch.device) -> tuple[int, bool]:
+    """Its multiprocessors, and whether it has the copy engine and the room for DESCRIPTOR_TILES."""
     if INTERPRETED:
-        return True
-    return torch.cuda.get_device_properties(device).major in (9, 10) and not torch.version.hip
+        return 4, True
+    card = torch.cuda.get_device_properties(device)
+    return card.multi_processor_count, card.major in (9, 10) and not torch.version.hip
 
 
-def is_describable(matrix: torch.Tensor) -> bool:
+def is_describable(matrix: Tensor) -> bool:
     """Whether the copy engine can address it: 16-bit elements in rows aligned to 16 bytes."""
     pitch, step = matrix.stride()
     aligned = pitch > 0 and pitch % 8 == 0 and matrix.data_ptr() % 16 == 0
     return matrix.itemsize == 2 and step == 1 and aligned and matrix.numel() > 0
 
 
-def launch(
-    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, y: torch.Tensor,
-    activation: str | None,
-) -> None:  # fmt: skip
-    (M, K), N = x.shape, len(weight)
-    # region: dispatch
-    if M == 1 and weight.stride(1) == 1:
-        return launch_one_row(x, weight, bias, y, activation, ROW_TILE)
-    slots = multiprocessors(x.device)
-    if has_copy_engine(x.device) and is_describable(weight) and K % 8 == 0:
-        x = x if is_describable(x) else x.clone(memory_format=torch.contiguous_format)
-        tile = best_tile(M, N, slots, with_descriptors=True)
-        return launch_with_descriptors(x, weight, bias, y, activation, tile)
-    tile = best_tile(M, N, slots, with_descriptors=False)
-    return launch_with_pointers(x, weight, bias, y, activation, tile)
-    # endregion
+def project(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
+    (M, K), N, (slots, has_copy_engine) = x.shape, weight.shape[0], card_of(x.device)
+    y = x.new_empty(M, N)
+    if M * N == 0:
+        return y
+    with torch.cuda.device_of(x):
+        # region: dispatch
+        if M == 1 and weight.stride(1) == 1:
+            launch_one_row(x, weight, bias, y, activation, ROW_TILE)
+        elif not (has_copy_engine and is_describable(weight) and K % 8 == 0):
+            launch_with_pointers(x, weight, bias, y, activation, best_tile(M, N, slots, False))
+        elif M <= FEW_ROWS_TILE[0] and K % 16 == 0 and x.is_contiguous():
+            launch_with_pointers(x, weight, bias, y, activation, FEW_ROWS_TILE)
+        else:
+            x = x if is_describable(x) else x.clone(memory_format=torch.contiguous_format)
+            launch_with_descriptors(x, weight, bias, y, activation, best_tile(M, N, slots, True))
+        # endregion
+    return y
 
 
-def check_tensor(name: str, tensor: torch.Tensor, x: torch.Tensor) -> None:
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+project_op = operator(project, lambda x, weight, *_: x.new_empty(x.shape[0], weight.shape[0]))
+
+
+def check_tensor(name: str, tensor: Tensor, x: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -259,31 +289,25 @@ def check_tensor(name: str, tensor: torch.Tensor, x: torch.Tensor) -> None:
 
 
 def linear(
-    x: torch.Tensor,
-    weight: torch.Tensor,
-    bias: torch.Tensor | None = None,
-    activation: str | None = None,
-) -> torch.Tensor:
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, activation: str | None = None
+) -> Tensor:
     check_tensor("x", x, x)
     check_tensor("weight", weight, x)
-    if weight.ndim != 2 or x.shape[-1:] != weight.shape[1:]:
+    if weight.ndim != 2 or x.ndim == 0 or x.shape[-1] != weight.shape[1]:
         shapes = f"{tuple(x.shape)} and {tuple(weight.shape)}"
         raise ValueError(f"x and weight must be [..., K] and [N, K], but are {shapes}")
-    M, (N, K) = math.prod(x.shape[:-1]), weight.shape
+    (*leading, K), N = x.shape, weight.shape[0]
     if bias is not None:
         check_tensor("bias", bias, x)
         if bias.shape != (N,):
             raise ValueError(f"bias must be [{N}], but is {tuple(bias.shape)}")
     if activation not in ACTIVATIONS:
         raise ValueError(f"activation must be one of {ACTIVATIONS}, but is {activation!r}")
-    if max(M, N, K) >= 2**30:
+    if (M := math.prod(leading)) >= 2**30 or N >= 2**30 or K >= 2**30:
         raise ValueError("x and weight must have under 2**30 rows and columns")
-
-    y = torch.empty((M, N), dtype=x.dtype, device=x.device)
-    if y.numel():
-        with torch.cuda.device_of(x):
-            launch(x.reshape(M, K), weight, bias, y, activation)
-    return y.view(*x.shape[:-1], N)
+    if x.ndim == 2:
+        return project_op(x, weight, bias, activation)
+    return project_op(x.reshape(M, K), weight, bias, activation).view(*leading, N)
 
 
 if __name__ == "__main__":

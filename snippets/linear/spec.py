@@ -193,6 +193,7 @@ OTHERS = [
     ),
     timed("linear-vocabulary", 1, 128256, 4096),
     timed("linear-small", 1, 1536, 576),
+    timed("call-linear", 8, 256, 4096),
 ]
 
 Settings = Mapping[str, Function]  # each takes x, weight, bias and y, and writes y

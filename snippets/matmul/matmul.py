@@ -9,12 +9,17 @@ memory. Small misaligned ones, fp32 and other cards take a kernel on plain point
 autotuned on the first call for each N, K and power of two of M.
 """
 
+import math
+import zlib
 from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -115,31 +120,30 @@ def matmul_pointer_kernel(
     tl.store(c_ptr + rows * N + cols, total, mask=(rows < M) & (cols < N))
 
 
-def is_column_major(matrix: torch.Tensor) -> bool:
+def is_column_major(matrix: Tensor) -> bool:
     return matrix.stride(1) != 1
 
 
-def is_describable(matrix: torch.Tensor) -> bool:
+def is_describable(matrix: Tensor) -> bool:
     """Whether the copy engine can address it: 16-bit elements in 16-byte-aligned runs."""
     pitch, step = matrix.stride()[::-1] if is_column_major(matrix) else matrix.stride()
     aligned = pitch > 0 and pitch % 8 == 0 and matrix.data_ptr() % 16 == 0
     return matrix.itemsize == 2 and step == 1 and aligned and max(matrix.shape) < 2**30
 
 
-def describe(matrix: torch.Tensor, rows: int, cols: int) -> TensorDescriptor:
+def describe(matrix: Tensor, rows: int, cols: int) -> TensorDescriptor:
     if is_column_major(matrix):
         return TensorDescriptor.from_tensor(matrix.T, [cols, rows])
     return TensorDescriptor.from_tensor(matrix, [rows, cols])
 
 
-def padded_like(matrix: torch.Tensor) -> torch.Tensor:
+def padded_like(matrix: Tensor) -> Tensor:
     """An empty matrix of the same shape, whose rows start on 128-byte cache lines."""
     n_rows, n_cols = matrix.shape
-    padded_shape = (n_rows, triton.cdiv(n_cols, 64) * 64)
-    return torch.empty(padded_shape, dtype=matrix.dtype, device=matrix.device)[:, :n_cols]
+    return matrix.new_empty(n_rows, triton.cdiv(n_cols, 64) * 64)[:, :n_cols]
 
 
-def with_aligned_rows(matrix: torch.Tensor) -> torch.Tensor:
+def with_aligned_rows(matrix: Tensor) -> Tensor:
     """A describable matrix, or its padded copy if its rows do not start on cache lines."""
     if is_column_major(matrix):
         return with_aligned_rows(matrix.T).T
@@ -169,7 +173,7 @@ def plan(M: int, N: int, slots: int) -> tuple[bool, Tile, int]:
     return min(options)[1:]
 
 
-def matmul_with_descriptors(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, slots: int) -> None:
+def matmul_with_descriptors(a: Tensor, b: Tensor, c: Tensor, slots: int) -> None:
     turned, (block_m, block_n, warps, stages), programs = plan(*c.shape, slots)
     if turned:
         a, b, c = b.T, a.T, c.T
@@ -188,7 +192,7 @@ def matmul_with_descriptors(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, s
     )  # fmt: skip
 
 
-def matmul_with_padding(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, slots: int) -> None:
+def matmul_with_padding(a: Tensor, b: Tensor, c: Tensor, slots: int) -> None:
     """Copying grows with the square of the size and the product with its cube, so it pays."""
     a, b = (m if is_describable(m) else padded_like(m).copy_(m) for m in (a, b))
     product = c if is_describable(c) else padded_like(c)
@@ -197,18 +201,19 @@ def matmul_with_padding(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, slots
         c.copy_(product)
 
 
-def matmul_with_pointers(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, tf32: bool) -> None:
+def matmul_with_pointers(a: Tensor, b: Tensor, c: Tensor, tf32: bool) -> None:
     (M, K), N = a.shape, b.shape[1]
 
     def grid(config: dict[str, int]) -> tuple[int]:
-        return (triton.cdiv(M, config["BLOCK_M"]) * triton.cdiv(N, config["BLOCK_N"]),)
+        return (math.ceil(M / config["BLOCK_M"]) * math.ceil(N / config["BLOCK_N"]),)
 
     matmul_pointer_kernel[grid](
-        a, b, c, M, N, K, triton.next_power_of_2(M), *a.stride(), *b.stride(),
+        a, b, c, M, N, K, (M - 1).bit_length(), *a.stride(), *b.stride(),
         PRECISION="tf32" if tf32 and a.dtype == torch.float32 else "ieee",
     )  # fmt: skip
 
 
+@lru_cache
 def descriptor_slots(device: torch.device) -> int:
     """The card's multiprocessors, or 0 if it lacks the copy engine or the room for TILES."""
     if INTERPRETED:
@@ -217,30 +222,11 @@ def descriptor_slots(device: torch.device) -> int:
     return card.multi_processor_count if card.major in (9, 10) and not torch.version.hip else 0
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
-    if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
-        raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
-    if INTERPRETED and tensor.dtype == torch.bfloat16:
-        raise TypeError(f"{name} is bf16, which Triton's interpreter computes wrongly")
-    if not (tensor.is_cuda or INTERPRETED):
-        raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
-    if tensor.requires_grad and torch.is_grad_enabled():
-        raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
-
-
-def matmul(a: torch.Tensor, b: torch.Tensor, allow_tf32: bool = False) -> torch.Tensor:
-    check_tensor("a", a)
-    check_tensor("b", b)
-    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
-        shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
-        raise ValueError(f"a and b must be [M, K] and [K, N], but are {shapes}")
-    if (a.dtype, a.device) != (b.dtype, b.device):
-        raise ValueError(f"a is {a.dtype} on {a.device}, but b is {b.dtype} on {b.device}")
+def multiply(a: Tensor, b: Tensor, allow_tf32: bool) -> Tensor:
     (M, K), N = a.shape, b.shape[1]
-    c = torch.empty((M, N), dtype=a.dtype, device=a.device)
+    c = a.new_empty(M, N)
     if min(M, N, K) == 0:
         return c.zero_()
-
     # region: dispatch
     slots = descriptor_slots(a.device)
     with torch.cuda.device_of(a):
@@ -252,6 +238,53 @@ def matmul(a: torch.Tensor, b: torch.Tensor, allow_tf32: bool = False) -> torch.
             matmul_with_pointers(a, b, c, allow_tf32)
     # endregion
     return c
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+multiply_op = operator(multiply, fake=lambda a, b, _: a.new_empty(a.shape[0], b.shape[1]))
+
+
+def check_tensor(name: str, tensor: Tensor) -> None:
+    if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
+        raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
+    if INTERPRETED and tensor.dtype == torch.bfloat16:
+        raise TypeError(f"{name} is bf16, which Triton's interpreter computes wrongly")
+    if not (tensor.is_cuda or INTERPRETED):
+        raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
+
+
+def matmul(a: Tensor, b: Tensor, allow_tf32: bool = False) -> Tensor:
+    check_tensor("a", a)
+    check_tensor("b", b)
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
+        shapes = f"{tuple(a.shape)} and {tuple(b.shape)}"
+        raise ValueError(f"a and b must be [M, K] and [K, N], but are {shapes}")
+    if (a.dtype, a.device) != (b.dtype, b.device):
+        raise ValueError(f"a is {a.dtype} on {a.device}, but b is {b.dtype} on {b.device}")
+    return multiply_op(a, b, bool(allow_tf32))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,22 @@
 """A residual connection and the RMSNorm that follows it, in one pass, with gradients.
 
-x, residual: [..., N] in any layout. weight: [N]. All of one dtype (fp32, fp16 or bf16); under
-autocast they are cast to the wider of x's and residual's. With h = x + residual, returns
-(F.rms_norm(h, [N], weight, eps), h) as new contiguous tensors.
+x, residual: [..., N] in any layout, of one dtype (fp32, fp16 or bf16); under autocast they are cast
+to the wider of the two. weight: [N] of any float dtype, or None. An eps of None is fp32's. With
+h = x + residual, returns (F.rms_norm(h, [N], weight, eps), h), contiguous and in h's dtype.
 The weight gradient is the same on every run on one kind of GPU.
-
-With three or more dimensions, an input is copied first if its leading dimensions cannot be viewed
-as one.
+An input is copied first if its leading dimensions cannot be viewed as one.
 """
 
-import math
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 DEVICE = "cpu" if INTERPRETED else "cuda"
@@ -79,7 +81,8 @@ def add_rms_norm_kernel(
             squares += row_sums(rest * rest)
     # region: forward
     rstd = tl.rsqrt(squares / n_cols + eps)
-    tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
+    if rstd_ptr is not None:  # only the backward pass needs it
+        tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
     y = h * rstd * load_vector(weight_ptr, cols, n_cols)
     store_tile(y_ptr, y, rows, cols, n_rows, n_cols)
     # endregion
@@ -111,7 +114,7 @@ def row_dots_kernel(
 
 @triton.jit
 def add_rms_norm_backward_kernel(
-    h_ptr, weight_ptr, rstd_ptr, dy_ptr, dh_ptr, dots_ptr, dx_ptr, partial_ptr,
+    h_ptr, weight_ptr, rstd_ptr, dy_ptr, dh_ptr, dots_ptr, dx_ptr, d_residual_ptr, partial_ptr,
     h_strides, dy_strides, dh_strides, n_rows, n_cols, STAGES: tl.constexpr,
     BLOCK_ROWS: tl.constexpr, BLOCK_COLS: tl.constexpr, HELD: tl.constexpr,
 ):  # fmt: skip
@@ -131,104 +134,125 @@ def add_rms_norm_backward_kernel(
         dx = (d_normed - normed * (dot / n_cols)) * rstd
         dx += load_tile(dh_ptr, dh_strides, rows, cols, n_rows, n_cols)
         store_tile(dx_ptr, dx, rows, cols, n_rows, n_cols)
+        store_tile(d_residual_ptr, dx, rows, cols, n_rows, n_cols)
         d_weight += dy * normed
     partial_ptr += tl.cast(group, tl.int64) * n_cols
     tl.store(partial_ptr + cols, tl.sum(d_weight, axis=0, keep_dims=True), mask=cols < n_cols)
     # endregion
 
 
-def tile_for(n_cols: int) -> dict[str, Any]:
-    """Whole rows if they fit, and several if they are short."""
-    block_cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
-    block_rows = max(2048 // block_cols, 1)
-    warps = block_rows * block_cols // 512
-    held = n_cols <= block_cols
-    return {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "HELD": held, "num_warps": warps}
+@lru_cache
+def forward_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, Any]]:
+    """The grid and the tile: whole rows if they fit, and several if they are short."""
+    cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
+    rows = max(2048 // cols, 1)
+    tile = {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols}
+    return (triton.cdiv(n_rows, rows),), tile | {"num_warps": rows * cols // 512}
 
 
-def backward_plan(x: torch.Tensor) -> tuple[dict[str, Any], int]:
-    """The tile, and how many groups share the rows: enough programs to fill the GPU, no more.
+@lru_cache
+def backward_plan(n_rows: int, n_cols: int, itemsize: int, device: torch.device) -> tuple[Any, Any]:
+    """Groups of programs share the rows: enough to fill the GPU, no more.
     So few cannot keep memory busy unless each loads its next tiles ahead, in STAGES."""
-    tile = tile_for(x.shape[1])
+    tile = forward_plan(n_rows, n_cols)[1].copy()
     cols = tile["BLOCK_COLS"]
     elements = 8192 if cols >= 4096 else 4096 if cols >= 1024 else 2048
     tile |= {"BLOCK_ROWS": elements // cols, "num_warps": max(elements // 1024, 4)}
-    tile["STAGES"] = 3 if x.itemsize == 2 and not torch.version.hip else 1  # shared memory is small
-    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(x.device).multi_processor_count
-    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(x.shape[1], cols))
-    return tile, min(triton.cdiv(len(x), tile["BLOCK_ROWS"]), groups)
+    tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
+    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
+    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(n_cols, cols))
+    return (triton.cdiv(n_cols, cols), min(triton.cdiv(n_rows, elements // cols), groups)), tile
 
 
-def floats(*shape: int, like: torch.Tensor) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.float32, device=like.device)
+def as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def per_row(x: Tensor) -> Tensor:
+    return x.new_empty(x.shape[:-1], dtype=torch.float32)
+
+
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("triton_measured::add_rms_norm", mutates_args=())
 def add_rms_norm_forward(
-    x: torch.Tensor, residual: torch.Tensor, weight: torch.Tensor, eps: float
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    y, h, rstd = contiguous_like(x), contiguous_like(x), floats(len(x), like=x)
+    x: Tensor, residual: Tensor, weight: Tensor, eps: float, train: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    y, h = contiguous_like(x), contiguous_like(x)
+    rstd: Any = per_row(x) if train else None
     if x.numel() > 0:
-        tile = tile_for(x.shape[1])
+        x, residual = as_rows(x), as_rows(residual)
+        (grid, tile), strides = forward_plan(*x.shape), (x.stride(), residual.stride())
         with torch.cuda.device_of(x):
-            add_rms_norm_kernel[(triton.cdiv(len(x), tile["BLOCK_ROWS"]),)](
-                x, residual, weight, y, h, rstd, x.stride(), residual.stride(), *x.shape, eps,
-                **tile,
-            )  # fmt: skip
+            add_rms_norm_kernel[grid](
+                x, residual, weight, y, h, rstd, *strides, *x.shape, eps, **tile
+            )
     return y, h, rstd
 
 
-@torch.library.custom_op("triton_measured::add_rms_norm_backward", mutates_args=())
 def add_rms_norm_backward(
-    h: torch.Tensor, weight: torch.Tensor, rstd: torch.Tensor, dy: torch.Tensor, dh: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    dx, (n_rows, n_cols) = contiguous_like(h), h.shape
+    h: Tensor, weight: Tensor, rstd: Tensor, dy: Tensor, dh: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    # These two are equal, but autograd may keep each as a .grad and add to it in place.
+    dx, d_residual = contiguous_like(h), contiguous_like(h)
     if h.numel() == 0:
-        return dx, torch.zeros_like(weight)
-    tile, n_groups = backward_plan(h)
-    dots, partial = floats(n_rows, like=h), floats(n_groups, n_cols, like=h)
-    strides = h.stride(), dy.stride()
+        return dx, d_residual, torch.zeros_like(weight)
+    h, dy, dh = as_rows(h), as_rows(dy), as_rows(dh)
+    (n_rows, n_cols), strides = h.shape, (h.stride(), dy.stride())
+    grid, tile = backward_plan(n_rows, n_cols, h.itemsize, h.device)
+    dots, partial = None if tile["HELD"] else per_row(h), rstd.new_empty(grid[1], n_cols)
     with torch.cuda.device_of(h):
         if not tile["HELD"]:
             row_dots_kernel[(n_rows,)](h, weight, dy, dots, *strides, n_cols, BLOCK=2048)
-        add_rms_norm_backward_kernel[(triton.cdiv(n_cols, tile["BLOCK_COLS"]), n_groups)](
-            h, weight, rstd, dy, dh, dots, dx, partial, *strides, dh.stride(), n_rows, n_cols,
-            **tile,
+        add_rms_norm_backward_kernel[grid](
+            h, weight, rstd, dy, dh, dots, dx, d_residual, partial, *strides, dh.stride(),
+            n_rows, n_cols, **tile,
         )  # fmt: skip
-    # region: reduce
-    return dx, partial.sum(0).to(weight.dtype)  # in a fixed order, unlike atomic adds
-    # endregion
+    return dx, d_residual, partial.sum(0).to(weight.dtype)  # in a fixed order, unlike atomic adds
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-add_rms_norm_forward.register_fake(
-    lambda x, *_: (contiguous_like(x), contiguous_like(x), floats(x.shape[0], like=x))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(
+    add_rms_norm_forward, lambda x, *_: (*map(contiguous_like, (x, x)), per_row(x))
 )
-add_rms_norm_backward.register_fake(
-    lambda h, weight, *_: (contiguous_like(h), contiguous_like(weight))
-)
+backward_op = operator(add_rms_norm_backward, lambda h, w, *_: (*map(contiguous_like, (h, h, w)),))
 
 
 class AddRMSNorm(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any, x: torch.Tensor, residual: torch.Tensor, weight: torch.Tensor, eps: float
-    ) -> tuple[torch.Tensor, torch.Tensor]:
-        y, h, rstd = add_rms_norm_forward(x, residual, weight, eps)
+    def forward(ctx: Any, x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> Any:
+        y, h, rstd = forward_op(x, residual, weight, eps, True)
         ctx.save_for_backward(h, weight, rstd)
         return y, h
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor, dh: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        dx, d_weight = add_rms_norm_backward(*ctx.saved_tensors, dy, dh)
-        return dx, dx, d_weight, None  # a sum passes one gradient to both its terms
+    def backward(ctx: Any, dy: Tensor, dh: Tensor) -> tuple[Tensor | None, ...]:
+        return *backward_op(*ctx.saved_tensors, dy, dh), None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -237,30 +261,35 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
+def checked_weight(weight: Tensor | None, x: Tensor) -> Tensor:
+    if weight is None:
+        return x.new_ones(x.shape[-1])
+    if not (isinstance(weight, Tensor) and weight.is_floating_point()):
+        raise TypeError("weight must be a tensor of floats, or None")
+    if (weight.shape, weight.device) != ((x.shape[-1],), x.device):
+        found = f"{tuple(weight.shape)} on {weight.device}"
+        raise ValueError(f"a row of x is [{x.shape[-1]}] on {x.device}, but weight is {found}")
+    return weight.contiguous()
+
+
 def add_rms_norm(
-    x: torch.Tensor, residual: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6
-) -> tuple[torch.Tensor, torch.Tensor]:
+    x: Tensor, residual: Tensor, weight: Tensor | None, eps: float | None = 1e-6
+) -> tuple[Tensor, Tensor]:
     check_tensor("x", x)
     check_tensor("residual", residual)
-    check_tensor("weight", weight)
     if x.ndim == 0:
         raise ValueError("x must have at least one dimension")
-    if torch.is_autocast_enabled(DEVICE):  # the residual stream may be fp32, and stays so
-        dtype = torch.promote_types(x.dtype, residual.dtype)
-        x, residual, weight = x.to(dtype), residual.to(dtype), weight.to(dtype)
+    if x.dtype != residual.dtype and torch.is_autocast_enabled(DEVICE):
+        x, residual = x.float(), residual.float()  # an fp32 residual stream stays so
     if (x.shape, x.dtype, x.device) != (residual.shape, residual.dtype, residual.device):
         raise ValueError(
             f"x and residual must match, but x is {tuple(x.shape)} {x.dtype} on {x.device} "
             f"and residual is {tuple(residual.shape)} {residual.dtype} on {residual.device}"
         )
-    if (weight.shape, weight.dtype, weight.device) != (x.shape[-1:], x.dtype, x.device):
-        raise ValueError(
-            f"weight must match a row of x, which is {tuple(x.shape[-1:])} {x.dtype} on "
-            f"{x.device}, but is {tuple(weight.shape)} {weight.dtype} on {weight.device}"
-        )
-    shape = math.prod(x.shape[:-1]), x.shape[-1]
-    y, h = AddRMSNorm.apply(x.reshape(shape), residual.reshape(shape), weight.contiguous(), eps)
-    return y.view(x.shape), h.view(x.shape)
+    weight, eps = checked_weight(weight, x), 2.0**-23 if eps is None else eps
+    if is_watched(x, residual, weight):
+        return AddRMSNorm.apply(x, residual, weight, eps)
+    return add_rms_norm_forward(x, residual, weight, eps, train=False)[:2]
 
 
 if __name__ == "__main__":

@@ -1,22 +1,23 @@
 """RMSNorm over the last dimension, at any width, with gradients.
 
-x: [..., N] in any layout. weight: [N], of the same dtype (fp32, fp16 or bf16); under autocast it is
-cast to x's. Returns F.rms_norm(x, [N], weight, eps) as a new contiguous tensor, computed in fp32.
+x: [..., N] of fp32, fp16 or bf16, in any layout. weight: [N] of any float dtype, or None. An eps of
+None is fp32's. Returns F.rms_norm(x, [N], weight, eps), computed in fp32, contiguous, in x's dtype.
 The weight gradient is the same on every run on one kind of GPU.
-
-With three or more dimensions, an input is copied first if its leading dimensions cannot be viewed
-as one.
+An input is copied first if its leading dimensions cannot be viewed as one.
 """
 
-import math
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
-DEVICE = "cpu" if INTERPRETED else "cuda"
 MAX_HELD = 8192  # the widest row that a program keeps in registers
 
 
@@ -66,7 +67,8 @@ def rms_norm_kernel(
             squares += row_sums(rest * rest)
     # region: forward
     rstd = tl.rsqrt(squares / n_cols + eps)
-    tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
+    if rstd_ptr is not None:  # only the backward pass needs it
+        tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
     y = x * rstd * load_vector(weight_ptr, cols, n_cols)
     store_tile(y_ptr, y, rows, cols, n_rows, n_cols)
     # endregion
@@ -120,64 +122,64 @@ def rms_norm_backward_kernel(
     # endregion
 
 
-def tile_for(n_cols: int) -> dict[str, Any]:
-    """Whole rows if they fit, and several if they are short."""
-    block_cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
-    block_rows = max(2048 // block_cols, 1)
-    warps = block_rows * block_cols // 512
-    held = n_cols <= block_cols
-    return {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "HELD": held, "num_warps": warps}
+@lru_cache
+def forward_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, Any]]:
+    """The grid and the tile: whole rows if they fit, and several if they are short."""
+    cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
+    rows = max(2048 // cols, 1)
+    tile = {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols}
+    return (triton.cdiv(n_rows, rows),), tile | {"num_warps": rows * cols // 512}
 
 
-def backward_plan(x: torch.Tensor) -> tuple[dict[str, Any], int]:
-    """The tile, and how many groups share the rows: enough programs to fill the GPU, no more.
+@lru_cache
+def backward_plan(n_rows: int, n_cols: int, itemsize: int, device: torch.device) -> tuple[Any, Any]:
+    """Groups of programs share the rows: enough to fill the GPU, no more.
     So few cannot keep memory busy unless each loads its next tiles ahead, in STAGES."""
-    tile = tile_for(x.shape[1])
+    tile = forward_plan(n_rows, n_cols)[1].copy()
     cols = tile["BLOCK_COLS"]
     elements = 8192 if cols >= 4096 else 4096 if cols >= 1024 else 2048
     tile |= {"BLOCK_ROWS": elements // cols, "num_warps": max(elements // 1024, 4)}
-    tile["STAGES"] = 3 if x.itemsize == 2 and not torch.version.hip else 1  # shared memory is small
-    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(x.device).multi_processor_count
-    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(x.shape[1], cols))
-    return tile, min(triton.cdiv(len(x), tile["BLOCK_ROWS"]), groups)
+    tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
+    slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
+    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(n_cols, cols))
+    return (triton.cdiv(n_cols, cols), min(triton.cdiv(n_rows, elements // cols), groups)), tile
 
 
-def floats(*shape: int, like: torch.Tensor) -> torch.Tensor:
-    return torch.empty(shape, dtype=torch.float32, device=like.device)
+def as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1])
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def per_row(x: Tensor) -> Tensor:
+    return x.new_empty(x.shape[:-1], dtype=torch.float32)
+
+
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("triton_measured::rms_norm", mutates_args=())
-def rms_norm_forward(
-    x: torch.Tensor, weight: torch.Tensor, eps: float
-) -> tuple[torch.Tensor, torch.Tensor]:
-    y, rstd = contiguous_like(x), floats(len(x), like=x)
+def rms_norm_forward(x: Tensor, weight: Tensor, eps: float, train: bool) -> tuple[Tensor, Tensor]:
+    y = contiguous_like(x)
+    rstd: Any = per_row(x) if train else None
     if x.numel() > 0:
-        tile = tile_for(x.shape[1])
+        x = as_rows(x)
+        grid, tile = forward_plan(*x.shape)
         with torch.cuda.device_of(x):
-            rms_norm_kernel[(triton.cdiv(len(x), tile["BLOCK_ROWS"]),)](
-                x, weight, y, rstd, x.stride(), *x.shape, eps, **tile
-            )
+            rms_norm_kernel[grid](x, weight, y, rstd, x.stride(), *x.shape, eps, **tile)
     return y, rstd
 
 
-@torch.library.custom_op("triton_measured::rms_norm_backward", mutates_args=())
-def rms_norm_backward(
-    x: torch.Tensor, weight: torch.Tensor, rstd: torch.Tensor, dy: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    dx, (n_rows, n_cols) = contiguous_like(x), x.shape
+def rms_norm_backward(x: Tensor, weight: Tensor, rstd: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    dx = contiguous_like(x)
     if x.numel() == 0:
         return dx, torch.zeros_like(weight)
-    tile, n_groups = backward_plan(x)
-    dots, partial = floats(n_rows, like=x), floats(n_groups, n_cols, like=x)
-    strides = x.stride(), dy.stride()
+    x, dy = as_rows(x), as_rows(dy)
+    (n_rows, n_cols), strides = x.shape, (x.stride(), dy.stride())
+    grid, tile = backward_plan(n_rows, n_cols, x.itemsize, x.device)
+    dots, partial = None if tile["HELD"] else per_row(x), rstd.new_empty(grid[1], n_cols)
     with torch.cuda.device_of(x):
         if not tile["HELD"]:
             row_dots_kernel[(n_rows,)](x, weight, dy, dots, *strides, n_cols, BLOCK=2048)
-        rms_norm_backward_kernel[(triton.cdiv(n_cols, tile["BLOCK_COLS"]), n_groups)](
+        rms_norm_backward_kernel[grid](
             x, weight, rstd, dy, dots, dx, partial, *strides, n_rows, n_cols, **tile
         )
     # region: reduce
@@ -185,25 +187,45 @@ def rms_norm_backward(
     # endregion
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-rms_norm_forward.register_fake(lambda x, *_: (contiguous_like(x), floats(x.shape[0], like=x)))
-rms_norm_backward.register_fake(lambda x, weight, *_: (contiguous_like(x), contiguous_like(weight)))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(rms_norm_forward, lambda x, *_: (contiguous_like(x), per_row(x)))
+backward_op = operator(rms_norm_backward, lambda *inputs: tuple(map(contiguous_like, inputs[:2])))
 
 
 class RMSNorm(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, weight: torch.Tensor, eps: float) -> torch.Tensor:
-        y, rstd = rms_norm_forward(x, weight, eps)
+    def forward(ctx: Any, x: Tensor, weight: Tensor, eps: float) -> Tensor:
+        y, rstd = forward_op(x, weight, eps, True)
         ctx.save_for_backward(x, weight, rstd)
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
-        dx, d_weight = rms_norm_backward(*ctx.saved_tensors, dy)
-        return dx, d_weight, None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        return *backward_op(*ctx.saved_tensors, dy), None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -212,30 +234,36 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
-def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6) -> torch.Tensor:
+def checked_weight(weight: Tensor | None, x: Tensor) -> Tensor:
+    if weight is None:
+        return x.new_ones(x.shape[-1])
+    if not (isinstance(weight, Tensor) and weight.is_floating_point()):
+        raise TypeError("weight must be a tensor of floats, or None")
+    if (weight.shape, weight.device) != ((x.shape[-1],), x.device):
+        found = f"{tuple(weight.shape)} on {weight.device}"
+        raise ValueError(f"a row of x is [{x.shape[-1]}] on {x.device}, but weight is {found}")
+    return weight.contiguous()
+
+
+def rms_norm(x: Tensor, weight: Tensor | None, eps: float | None = 1e-6) -> Tensor:
     check_tensor("x", x)
-    check_tensor("weight", weight)
     if x.ndim == 0:
         raise ValueError("x must have at least one dimension")
-    # region: autocast
-    if torch.is_autocast_enabled(DEVICE):  # then activations are 16-bit and weights fp32
-        weight = weight.to(x.dtype)
+    weight, eps = checked_weight(weight, x), 2.0**-23 if eps is None else eps
+    # region: dispatch
+    if is_watched(x, weight):
+        return RMSNorm.apply(x, weight, eps)
+    return rms_norm_forward(x, weight, eps, train=False)[0]
     # endregion
-    if (weight.shape, weight.dtype, weight.device) != (x.shape[-1:], x.dtype, x.device):
-        raise ValueError(
-            f"weight must match a row of x, which is {tuple(x.shape[-1:])} {x.dtype} on "
-            f"{x.device}, but is {tuple(weight.shape)} {weight.dtype} on {weight.device}"
-        )
-    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-    return RMSNorm.apply(rows, weight.contiguous(), eps).view(x.shape)
 
 
 if __name__ == "__main__":
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
+    device = "cpu" if INTERPRETED else "cuda"
     torch.manual_seed(0)
-    x = torch.randn(20, 300, device=DEVICE, requires_grad=True)
-    weight = torch.randn(300, device=DEVICE, requires_grad=True)
+    x = torch.randn(20, 300, device=device, requires_grad=True)
+    weight = torch.randn(300, device=device, requires_grad=True)
     ours, pytorch = rms_norm(x, weight), torch.nn.functional.rms_norm(x, [300], weight, 1e-6)
     torch.testing.assert_close(ours, pytorch, rtol=1e-4, atol=1e-5)
     upstream = torch.randn_like(ours)

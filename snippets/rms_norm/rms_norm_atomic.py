@@ -1,7 +1,7 @@
 """RMSNorm with one program for each row in both directions, and atomics for the weight gradient.
 
-x: a contiguous matrix (fp32, fp16 or bf16) of up to 8,192 columns. weight: a contiguous vector of
-the same dtype. Returns F.rms_norm(x, weight.shape, weight, eps). The weight gradient's last digits
+x: a contiguous matrix (fp32, fp16 or bf16) of up to 8,192 columns. weight: a contiguous vector in
+any of those. Returns F.rms_norm(x, weight.shape, weight, eps). The weight gradient's last digits
 change from run to run. rms_norm.py is faster, repeatable, and takes any width and layout.
 """
 
@@ -12,7 +12,6 @@ import triton
 import triton.language as tl
 
 INTERPRETED = triton.knobs.runtime.interpret
-DEVICE = "cpu" if INTERPRETED else "cuda"
 
 
 @triton.jit
@@ -55,6 +54,8 @@ class RMSNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, None]:
+        if torch.is_grad_enabled():  # create_graph=True, and autograd cannot see this kernel
+            raise NotImplementedError("rms_norm has no second derivative")
         x, weight, rstd = ctx.saved_tensors
         (n_rows, n_cols), dx = x.shape, torch.empty_like(x)
         d_weight = torch.zeros_like(weight, dtype=torch.float32)
@@ -82,19 +83,18 @@ def rms_norm(x: torch.Tensor, weight: torch.Tensor, eps: float = 1e-6) -> torch.
     check_tensor("weight", weight)
     if x.ndim != 2 or not 0 < x.shape[1] <= 8192:
         raise ValueError(f"x must be a matrix of 1 to 8,192 columns, but is {tuple(x.shape)}")
-    if torch.is_autocast_enabled(DEVICE):  # then activations are 16-bit and weights fp32
-        weight = weight.to(x.dtype)
-    if (weight.shape, weight.dtype, weight.device) != (x.shape[1:], x.dtype, x.device):
-        raise ValueError("weight must have the shape, dtype and device of a row of x")
+    if (weight.shape, weight.device) != (x.shape[1:], x.device):
+        raise ValueError("weight must have the shape and device of a row of x")
     return RMSNorm.apply(x, weight, eps)
 
 
 if __name__ == "__main__":
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
+    device = "cpu" if INTERPRETED else "cuda"
     torch.manual_seed(0)
-    x = torch.randn(20, 300, device=DEVICE, requires_grad=True)
-    weight = torch.randn(300, device=DEVICE, requires_grad=True)
+    x = torch.randn(20, 300, device=device, requires_grad=True)
+    weight = torch.randn(300, device=device, requires_grad=True)
     ours, pytorch = rms_norm(x, weight), torch.nn.functional.rms_norm(x, [300], weight, 1e-6)
     torch.testing.assert_close(ours, pytorch, rtol=1e-4, atol=1e-5)
     gradients = [torch.autograd.grad(y, (x, weight), x.cos()) for y in (ours, pytorch)]

@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from triton_measured.evidence.schema import Row
 from triton_measured.inputs import Inputs
 from triton_measured.spec import (
+    FLOATS,
     Arguments,
     Case,
     Function,
@@ -35,11 +36,16 @@ def pytorch(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     return F.rms_norm(x, x.shape[-1:], weight, EPS)
 
 
-def reference(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+def reference(
+    x: torch.Tensor, weight: torch.Tensor | None, eps: float | None = EPS
+) -> torch.Tensor:
     """The truth is the definition, as PyTorch's CPU and GPU kernels differ beside an infinity."""
-    if x.dtype != torch.float64:
-        return pytorch(x, weight)
-    return x * (x.square().mean(-1, keepdim=True) + EPS).rsqrt() * weight
+    if x.dtype == torch.float64:
+        mean = x.square().mean(-1, keepdim=True) + (eps or torch.finfo(torch.float32).eps)
+        return x * mean.rsqrt() * (1 if weight is None else weight)
+    if weight is None or weight.dtype == x.dtype:
+        return F.rms_norm(x, x.shape[-1:], weight, eps)
+    return F.rms_norm(x.float(), x.shape[-1:], weight.float(), eps).to(x.dtype)
 
 
 def composed(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
@@ -48,9 +54,9 @@ def composed(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
 
 
 def after_adding(norm: Function) -> Function:
-    def add_and_norm(x: torch.Tensor, residual: torch.Tensor, weight: torch.Tensor) -> Any:
+    def add_and_norm(x: torch.Tensor, residual: torch.Tensor, *rest: Any) -> Any:
         h = x + residual
-        return norm(h, weight), h
+        return norm(h, *rest), h
 
     return add_and_norm
 
@@ -77,6 +83,7 @@ RMS_NORM = Operation(
     },
     overwriting=["Liger"],
     parameters=[1],
+    mixed_dtypes=True,
     useful_bytes=lambda x, weight: 2 * x.nbytes,
 )
 ADD_RMS_NORM = Operation(
@@ -89,6 +96,7 @@ ADD_RMS_NORM = Operation(
     },
     overwriting=["Liger"],
     parameters=[2],
+    mixed_dtypes=True,
     useful_bytes=lambda x, residual, weight: 4 * x.nbytes,
 )
 
@@ -96,6 +104,25 @@ ADD_RMS_NORM = Operation(
 def sized(inputs: int, *shape: int) -> Arguments:
     """`inputs` tensors of this shape, then a weight."""
     return random(*[shape] * inputs, shape[-1:])
+
+
+def with_weight_in(dtype: torch.dtype, inputs: int) -> Case:
+    def arguments(new: Inputs) -> tuple[torch.Tensor, ...]:
+        *rest, weight = sized(inputs, 9, 100)(new)
+        return *rest, (weight.float() / 3).to(dtype)
+
+    return Case(f"a weight of {dtype}", arguments, gpu_only=dtype == torch.bfloat16)
+
+
+def past_fp16(inputs: int) -> Case:
+    """Each of 64 rows adds about 2,048 to every other element of the weight's gradient."""
+    return Case(
+        "a weight gradient too large for fp16",
+        lambda new: (*(4 + new(64, 16) for _ in range(inputs)), new(16)),
+        dtypes=[torch.float16],
+        upstream=lambda new, *shape: new.of([2048, 0] * 8).expand(shape),
+        autocast=True,
+    )
 
 
 def cases(inputs: int) -> list[Case]:
@@ -121,6 +148,13 @@ def cases(inputs: int) -> list[Case]:
             given(lambda new: new.of([[inf, 1], [nan, 1], [1, 2]])),
             forward_only=True,
         ),
+        *(with_weight_in(dtype, inputs) for dtype in FLOATS),
+        past_fp16(inputs),
+        Case(
+            "no weight and no eps, as nn.RMSNorm passes them",
+            lambda new: (*(new(9, 100) / 1000 for _ in range(inputs)), None, None),
+            dtypes=FLOATS[::2],
+        ),
         *with_upstream_layouts(sized(inputs, 33, 100)),
         Case(
             "wide and transposed",
@@ -141,9 +175,9 @@ def cases(inputs: int) -> list[Case]:
     ]
 
 
-def training(name: str, inputs: int, trips: int) -> Timed:
-    label = "65,536 × 4,096, forward and backward"
-    arguments = sized(inputs, 65536, 4096)
+def training(name: str, inputs: int, trips: int, rows: int = 65536) -> Timed:
+    label = f"{rows:,} × 4,096, forward and backward"
+    arguments = sized(inputs, rows, 4096)
     return Timed(name, label, arguments, backward=True, useful_bytes=lambda x, *_: trips * x.nbytes)
 
 
@@ -163,11 +197,11 @@ def distinct_gradients(module: ModuleType) -> list[Row]:
 def loading_ahead(module: ModuleType) -> list[Row]:
     """The backward pass alone, with and without the loads of later tiles in flight."""
     x, dy, weight = sized(2, 65536, 4096)(Inputs("stages", torch.bfloat16, "cuda"))
-    rstd = module.rms_norm_forward(x, weight, EPS)[1]
-    tile, n_groups = module.backward_plan(x)
+    rstd = module.rms_norm_forward(x, weight, EPS, train=True)[1]
+    grid, tile = module.backward_plan(*x.shape, x.itemsize, x.device)
 
     def backward(stages: int) -> None:
-        plan = tile | {"STAGES": stages}, n_groups
+        plan = grid, tile | {"STAGES": stages}
         with mock.patch.object(module, "backward_plan", return_value=plan):
             module.rms_norm_backward(x, weight, rstd, dy)
 
@@ -191,6 +225,7 @@ atomic = Snippet(
         Case("rows too wide to hold", sized(1, 3, 8193), awkward=True),
         *with_layouts(sized(1, 9, 100), ["weight"], x=0, weight=1),
         *with_upstream_layouts(sized(1, 9, 100)),
+        past_fp16(1),
     ],
     differentiable=True,
     timed=[FORWARD, TRAINING],
@@ -211,7 +246,8 @@ plain = Snippet(
             "32,768 × 4,096, a slice of wider rows",
             lambda new: (new(32768, 6144)[:, :4096], new(4096)),
         ),
-        Timed("rms-norm-small", "1 × 4,096", sized(1, 1, 4096)),
+        Timed("call-rms-norm", "8 × 4,096", sized(1, 8, 4096)),
+        training("call-rms-norm-train", 1, trips=5, rows=8),
         *(
             Timed(
                 f"rms-norm-width-{n}",

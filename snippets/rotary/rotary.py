@@ -8,11 +8,17 @@ are copied. Returns a new contiguous tensor, computed in fp32 and differentiable
 A position outside 0 to P - 1 turns its token's rotated features into NaN.
 """
 
+import math
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 
@@ -79,52 +85,77 @@ def look_up(table_ptr, strides, positions, pairs, in_table):
     return tl.load(ptrs, mask=in_table, other=float("nan")).to(tl.float32)
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("triton_measured::rotary", mutates_args=())
+@lru_cache
+def plan(d: int, pairs: int) -> dict[str, int]:
+    return {
+        "BLOCK_TOKENS": max(1024 // triton.next_power_of_2(d), 1),
+        "BLOCK_PAIRS": triton.next_power_of_2(max(pairs, 1)),
+        "BLOCK_REST": triton.next_power_of_2(max(d - 2 * pairs, 1)),
+    }
+
+
 def rotate(
-    x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, positions: torch.Tensor,
-    interleaved: bool, inverse: bool,
-) -> torch.Tensor:  # fmt: skip
+    x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: bool, inverse: bool
+) -> Tensor:
     y = contiguous_like(x)
     if y.numel() == 0:
         return y
     (batch, n_heads, n_tokens, d), (n_positions, pairs) = x.shape, cos.shape
-    block_tokens = max(1024 // triton.next_power_of_2(d), 1)
+    blocks = plan(d, pairs)
     with torch.cuda.device_of(x):
-        rotary_kernel[(batch * n_heads * triton.cdiv(n_tokens, block_tokens),)](
+        rotary_kernel[(batch * n_heads * math.ceil(n_tokens / blocks["BLOCK_TOKENS"]),)](
             x, cos, sin, positions, y, x.stride(), cos.stride(), sin.stride(), positions.stride(),
             n_heads, n_tokens, n_positions,
-            D=d, PAIRS=pairs, INTERLEAVED=interleaved, INVERSE=inverse, BLOCK_TOKENS=block_tokens,
-            BLOCK_PAIRS=triton.next_power_of_2(max(pairs, 1)),
-            BLOCK_REST=triton.next_power_of_2(max(d - 2 * pairs, 1)),
+            D=d, PAIRS=pairs, INTERLEAVED=interleaved, INVERSE=inverse, **blocks,
         )  # fmt: skip
     return y
 
 
-# torch.compile does not look inside a custom operator. This tells it the shape that comes out.
-rotate.register_fake(lambda x, *_: contiguous_like(x))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+rotate_op = operator(rotate, fake=lambda x, *_: contiguous_like(x))
 
 
 class Rotary(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: torch.Tensor, cos: torch.Tensor, sin: torch.Tensor, positions: torch.Tensor,
-        interleaved: bool,
-    ) -> torch.Tensor:  # fmt: skip
+        ctx: Any, x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: bool
+    ) -> Tensor:
         ctx.save_for_backward(cos, sin, positions)
         ctx.interleaved = interleaved
-        return rotate(x, cos, sin, positions, interleaved, inverse=False)
+        return rotate_op(x, cos, sin, positions, interleaved, False)
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        dx = rotate(dy, *ctx.saved_tensors, ctx.interleaved, inverse=True)
-        return dx, None, None, None, None
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        inverse = True
+        return rotate_op(dy, *ctx.saved_tensors, ctx.interleaved, inverse), None, None, None, None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -134,12 +165,8 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
 
 
 def rotary(
-    x: torch.Tensor,
-    cos: torch.Tensor,
-    sin: torch.Tensor,
-    positions: torch.Tensor,
-    interleaved: bool = False,
-) -> torch.Tensor:
+    x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: bool = False
+) -> Tensor:
     check_tensor("x", x)
     if x.ndim != 4:
         raise ValueError(f"x must be [B, H, S, D], but is {tuple(x.shape)}")
@@ -158,7 +185,8 @@ def rotary(
     for name, tensor in (("cos", cos), ("sin", sin), ("positions", positions)):
         if tensor.device != x.device:
             raise ValueError(f"{name} is on {tensor.device}, but x is on {x.device}")
-    return Rotary.apply(x, cos, sin, positions, bool(interleaved))
+    inputs = x, cos, sin, positions, bool(interleaved)
+    return Rotary.apply(*inputs) if is_watched(*inputs) else rotate(*inputs, inverse=False)
 
 
 if __name__ == "__main__":

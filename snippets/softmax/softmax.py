@@ -8,11 +8,16 @@ Strided rows are read in place. With three or more dimensions, x is copied first
 dimensions cannot be viewed as one. Block sizes were chosen on an H100.
 """
 
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 MAX_WARPS = 16 if torch.version.hip else 32  # a program has at most 1,024 threads
@@ -131,88 +136,99 @@ def load_pair(y_ptr, dy_ptr, dy_col_stride, cols, width):
     return y.to(tl.float32), dy.to(tl.float32)
 
 
-def tile_for(matrix: torch.Tensor) -> tuple[int, int, int]:
-    """Rows, columns and warps of the tile that one program holds."""
-    block_cols = min(triton.next_power_of_2(matrix.shape[1]), MAX_HELD)
+@lru_cache
+def plan(n_rows: int, n_cols: int, row_stride: int) -> tuple[tuple[int], dict[str, int]]:
+    """The grid, and the tile that one program holds."""
+    block_cols = min(triton.next_power_of_2(n_cols), MAX_HELD)
     # In a transposed matrix the neighbours in memory are in the next row, so take many rows.
-    elements = MAX_HELD if matrix.stride(0) == 1 else max(block_cols, 1024)
-    return elements // block_cols, block_cols, min(elements // 512, 16)
+    elements = MAX_HELD if row_stride == 1 else max(block_cols, 1024)
+    block_rows, warps = elements // block_cols, min(elements // 512, 16)
+    tile = {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "num_warps": warps}
+    return (triton.cdiv(n_rows, block_rows),), tile
 
 
-def softmax_forward(x: torch.Tensor, y: torch.Tensor) -> None:
-    n_rows, n_cols = x.shape
-    # region: choose
-    misaligned = x.is_contiguous() and n_cols % 16 != 0
-    if n_cols <= (1024 if misaligned else MAX_HELD):
-        block_rows, block_cols, warps = tile_for(x)
-        softmax_held_kernel[(triton.cdiv(n_rows, block_rows),)](
-            x, y, n_rows, n_cols, *x.stride(),
-            BLOCK_ROWS=block_rows, BLOCK_COLS=block_cols, num_warps=warps,
-        )  # fmt: skip
-    else:
-        # Larger programs for the widest rows: fewer run at once, so their rows still fit in L2.
-        block = 32768 if n_cols > 65536 else min(triton.next_power_of_2(n_cols) // 2, 16384)
-        softmax_streamed_kernel[(n_rows,)](
-            x, y, n_cols, *x.stride(),
-            CONTIGUOUS=x.is_contiguous(), BLOCK=block, num_warps=min(block // 1024, MAX_WARPS),
-            **REGISTER_CAP,
-        )  # fmt: skip
-    # endregion
+def as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1] if x.ndim else 1)
 
 
-def softmax_backward(y: torch.Tensor, dy: torch.Tensor, dx: torch.Tensor) -> None:
-    n_rows, n_cols = y.shape
-    block_rows, block_cols, warps = tile_for(dy)
-    softmax_backward_kernel[(triton.cdiv(n_rows, block_rows),)](
-        y, dy, dx, n_rows, n_cols, *dy.stride(),
-        BLOCK_ROWS=block_rows, BLOCK_COLS=block_cols, HELD=n_cols <= block_cols, num_warps=warps,
-    )  # fmt: skip
-
-
-def as_rows(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.reshape(-1, tensor.shape[-1] if tensor.ndim else 1)
-
-
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-@torch.library.custom_op("triton_measured::softmax", mutates_args=())
-def forward_op(x: torch.Tensor) -> torch.Tensor:
+def softmax_forward(x: Tensor) -> Tensor:
     y = contiguous_like(x)
-    if y.numel() > 0:
-        with torch.cuda.device_of(x):
-            softmax_forward(as_rows(x), y)
+    if y.numel() == 0:
+        return y
+    x = as_rows(x)
+    (n_rows, n_cols), strides = x.shape, x.stride()
+    with torch.cuda.device_of(x):
+        # region: choose
+        misaligned = n_cols % 16 != 0 and x.is_contiguous()
+        if n_cols <= (1024 if misaligned else MAX_HELD):
+            grid, tile = plan(n_rows, n_cols, strides[0])
+            softmax_held_kernel[grid](x, y, n_rows, n_cols, *strides, **tile)
+        else:
+            # Larger programs for the widest rows: fewer run at once, so their rows still fit in L2.
+            block = 32768 if n_cols > 65536 else min(triton.next_power_of_2(n_cols) // 2, 16384)
+            softmax_streamed_kernel[(n_rows,)](
+                x, y, n_cols, *strides, CONTIGUOUS=x.is_contiguous(), BLOCK=block,
+                num_warps=min(block // 1024, MAX_WARPS), **REGISTER_CAP,
+            )  # fmt: skip
+        # endregion
     return y
 
 
-@torch.library.custom_op("triton_measured::softmax_backward", mutates_args=())
-def backward_op(y: torch.Tensor, dy: torch.Tensor) -> torch.Tensor:
+def softmax_backward(y: Tensor, dy: Tensor) -> Tensor:
     dx = contiguous_like(y)
     if y.numel() > 0:
+        dy = as_rows(dy)
+        grid, tile = plan(*dy.shape, dy.stride(0))
         with torch.cuda.device_of(y):
-            softmax_backward(as_rows(y), as_rows(dy), dx)
+            softmax_backward_kernel[grid](
+                y, dy, dx, *dy.shape, *dy.stride(), HELD=dy.shape[1] <= MAX_HELD, **tile
+            )
     return dx
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-forward_op.register_fake(contiguous_like)
-backward_op.register_fake(lambda y, dy: contiguous_like(y))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(softmax_forward, fake=contiguous_like)
+backward_op = operator(softmax_backward, fake=lambda y, dy: contiguous_like(y))
 
 
 class Softmax(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: Any, x: Tensor) -> Tensor:
         y = forward_op(x)
         ctx.save_for_backward(y)
         return y
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> torch.Tensor:
+    def backward(ctx: Any, dy: Tensor) -> Tensor:
         return backward_op(*ctx.saved_tensors, dy)
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -221,9 +237,9 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
-def softmax(x: torch.Tensor) -> torch.Tensor:
+def softmax(x: Tensor) -> Tensor:
     check_tensor("x", x)
-    return Softmax.apply(x)
+    return Softmax.apply(x) if is_watched(x) else softmax_forward(x)
 
 
 if __name__ == "__main__":

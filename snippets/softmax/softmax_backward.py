@@ -58,8 +58,9 @@ class Softmax(torch.autograd.Function):
         return y
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
     def backward(ctx: Any, dy: torch.Tensor) -> torch.Tensor:
+        if torch.is_grad_enabled():  # create_graph=True, and autograd cannot see this kernel
+            raise NotImplementedError("softmax has no second derivative")
         (y,) = ctx.saved_tensors
         # Autograd chooses dy's layout. After y.sum() it is a single number with strides of 0.
         return launch_by_row(softmax_backward_kernel, y, dy.contiguous())

@@ -141,7 +141,7 @@ OTHERS = [
     Timed(
         "softmax-transposed", "262,144 rows of 1,024, transposed", lambda new: (new(1024, 2**18).T,)
     ),
-    Timed("softmax-small", "32 rows of 1,024", random([32, 1024])),
+    Timed("call-softmax", "8 rows of 4,096", random([8, 4096])),
     Timed("softmax-one-row", "1 row of 131,072", random([1, 131072])),
 ]
 SWEEP = [
@@ -197,7 +197,7 @@ passes_picture = Recording(
 
 def backward_resources(module: ModuleType) -> list[Row]:
     with compiling_for(TARGETS["sm_90"]) as kernels:
-        module.softmax_backward(*(torch.empty(4096, 50257, dtype=torch.bfloat16) for _ in range(3)))
+        module.softmax_backward(*(torch.empty(4096, 50257, dtype=torch.bfloat16) for _ in range(2)))
     used = resources(kernels[0])
     return [{"Registers": used.registers, "Spilled bytes": used.spilled_bytes}]
 

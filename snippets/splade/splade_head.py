@@ -10,11 +10,16 @@ the same on every run. hidden and weight are copied first unless contiguous with
 The idea is from Sparton (arXiv 2603.25011).
 """
 
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 INTERPRETED = triton.knobs.runtime.interpret
@@ -145,42 +150,37 @@ def hidden_gradient_kernel(
     tl.store(d_hidden_ptr + row * width + cols, tl.sum(total, axis=0), mask=cols < width)
 
 
-def forward_tile(hidden: torch.Tensor) -> tuple[int, int, int, int, int]:
+@lru_cache
+def forward_tile(n_tokens: int, itemsize: int, device: torch.device) -> tuple[int, ...]:
     """Terms, tokens, the step along H, warps and stages. The last needs Hopper's shared memory."""
-    if INTERPRETED or hidden.itemsize == 4 or torch.version.hip:
+    if INTERPRETED or itemsize == 4 or torch.version.hip:
         return 64, 64, 32, 8, 2
-    if hidden.shape[1] <= 64 or torch.cuda.get_device_properties(hidden.device).major != 9:
+    if n_tokens <= 64 or torch.cuda.get_device_properties(device).major != 9:
         return 128, 64, 64, 4, 3
     return 256, 128, 64, 8, 4
 
 
-def forward_outputs(
-    hidden: torch.Tensor, weight: torch.Tensor, training: bool, *_: Any
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def forward_outputs(hidden: Tensor, weight: Tensor, training: bool, *_: Any) -> tuple[Tensor, ...]:
     """Room for the scores and, in training, for each one's slope and winning token."""
     shape = hidden.shape[0], weight.shape[0]
-    return (
-        torch.empty(shape, dtype=hidden.dtype, device=hidden.device),
-        torch.empty(shape if training else (0,), dtype=torch.float32, device=hidden.device),
-        torch.empty(shape if training else (0,), dtype=torch.int32, device=hidden.device),
-    )
+    slopes = hidden.new_empty(shape if training else 0, dtype=torch.float32)
+    return hidden.new_empty(shape), slopes, torch.empty_like(slopes, dtype=torch.int32)
 
 
-@torch.library.custom_op("triton_measured::splade_head", mutates_args=())
 def splade_forward(
-    hidden: torch.Tensor, weight: torch.Tensor, training: bool, bias: torch.Tensor,
-    mask: torch.Tensor,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:  # fmt: skip
+    hidden: Tensor, weight: Tensor, training: bool, bias: Tensor, mask: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     scores, slopes, winners = forward_outputs(hidden, weight, training)
     if hidden.numel() == 0 or weight.numel() == 0:
         return scores.zero_(), slopes.zero_(), winners.zero_()
     (batch_size, n_tokens, width), n_terms = hidden.shape, len(weight)
-    block_terms, block_tokens, block_k, warps, stages = forward_tile(hidden)
+    tile = forward_tile(n_tokens, hidden.itemsize, hidden.device)
+    block_terms, block_tokens, block_k, warps, stages = tile
     # A descriptor needs an address that is a multiple of 16, which a slice may lack.
     hidden, weight = (t.clone() if t.data_ptr() % 16 else t for t in (hidden, weight))
     rows = hidden.view(-1, width)
     with torch.cuda.device_of(hidden):
-        splade_kernel[(batch_size * triton.cdiv(n_terms, block_terms),)](
+        splade_kernel[(batch_size * ((n_terms + block_terms - 1) // block_terms),)](
             TensorDescriptor(rows, list(rows.shape), [width, 1], [block_tokens, block_k]),
             TensorDescriptor(weight, [n_terms, width], [width, 1], [block_terms, block_k]),
             bias, mask, scores, slopes, winners, batch_size, n_tokens, n_terms, WIDTH=width,
@@ -190,13 +190,14 @@ def splade_forward(
     return scores, slopes, winners
 
 
-@torch.library.custom_op("triton_measured::splade_head_backward", mutates_args=())
 def splade_backward(
-    hidden: torch.Tensor, weight: torch.Tensor, d_logits: torch.Tensor, winners: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
+    hidden: Tensor, weight: Tensor, bias: Tensor, slopes: Tensor, winners: Tensor, d_scores: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    d_logits = (slopes * d_scores).contiguous()  # of the one logit behind each score
     d_hidden, d_weight = torch.empty_like(hidden), torch.empty_like(weight)
+    d_bias = d_logits.sum(0).to(bias.dtype)
     if hidden.numel() == 0 or weight.numel() == 0:
-        return d_hidden.zero_(), d_weight.zero_()
+        return d_hidden.zero_(), d_weight.zero_(), d_bias
     (batch_size, n_tokens, width), n_terms = hidden.shape, len(weight)
     # region: sort
     # Sort each sequence's terms by the token that won them. Terms with no gradient go last.
@@ -215,33 +216,51 @@ def splade_backward(
             weight, d_logits, order, bounds, d_hidden, n_tokens, n_terms, width,
             BLOCK_ROWS=rows, BLOCK_COLS=256, num_warps=1,
         )  # fmt: skip
-    return d_hidden, d_weight
+    return d_hidden, d_weight, d_bias
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-splade_forward.register_fake(forward_outputs)
-splade_backward.register_fake(lambda *inputs: tuple(map(torch.empty_like, inputs[:2])))
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(splade_forward, fake=forward_outputs)
+backward_op = operator(splade_backward, fake=lambda *given: tuple(map(torch.empty_like, given[:3])))
 
 
 class SpladeHead(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: torch.Tensor, weight: torch.Tensor, training: bool, bias: torch.Tensor,
-        mask: torch.Tensor,
-    ) -> torch.Tensor:  # fmt: skip
-        scores, slopes, winners = splade_forward(hidden, weight, training, bias, mask)
-        ctx.save_for_backward(hidden, weight, slopes, winners)
+        ctx: Any, hidden: Tensor, weight: Tensor, training: bool, bias: Tensor, mask: Tensor
+    ) -> Tensor:
+        scores, slopes, winners = forward_op(hidden, weight, training, bias, mask)
+        ctx.save_for_backward(hidden, weight, bias, slopes, winners)
         return scores
 
     @staticmethod
-    def backward(ctx: Any, d_scores: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        hidden, weight, slopes, winners = ctx.saved_tensors
-        d_logits = (slopes * d_scores).contiguous()  # of the one logit behind each score
-        d_hidden, d_weight = splade_backward(hidden, weight, d_logits, winners)
-        return d_hidden, d_weight, None, d_logits.sum(0).to(weight.dtype), None
+    def backward(ctx: Any, d_scores: Tensor) -> tuple[Tensor | None, ...]:
+        d_hidden, d_weight, d_bias = backward_op(*ctx.saved_tensors, d_scores)
+        return d_hidden, d_weight, None, d_bias, None
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -250,9 +269,7 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
-def splade_head(
-    hidden: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None, mask: torch.Tensor
-) -> torch.Tensor:
+def splade_head(hidden: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor) -> Tensor:
     check_tensor("hidden", hidden)
     check_tensor("weight", weight)
     bias = weight.new_zeros(weight.shape[:1]) if bias is None else bias
@@ -261,7 +278,7 @@ def splade_head(
         dtype = torch.get_autocast_dtype(DEVICE)
         hidden, weight, bias = hidden.to(dtype), weight.to(dtype), bias.to(dtype)
         check_tensor("hidden", hidden)
-    if not isinstance(mask, torch.Tensor) or mask.is_floating_point():
+    if not isinstance(mask, Tensor) or mask.is_floating_point():
         raise TypeError("mask must be a tensor of booleans or integers")
     if hidden.ndim != 3 or hidden.shape[2] == 0 or mask.numel() >= 2**30:
         shape = tuple(hidden.shape)
@@ -281,13 +298,9 @@ def splade_head(
     if padding := -hidden.shape[2] % 8:  # descriptors need rows of a multiple of 16 bytes
         hidden, weight = (torch.nn.functional.pad(t, (0, padding)) for t in (hidden, weight))
     training = torch.is_grad_enabled() and any(t.requires_grad for t in (hidden, weight, bias))
-    return SpladeHead.apply(
-        hidden.contiguous(),
-        weight.contiguous(),
-        training,
-        bias.contiguous(),
-        mask.bool().contiguous(),
-    )
+    hidden, weight, bias, mask = (t.contiguous() for t in (hidden, weight, bias, mask.bool()))
+    inputs = hidden, weight, training, bias, mask
+    return SpladeHead.apply(*inputs) if is_watched(*inputs) else splade_forward(*inputs)[0]
 
 
 if __name__ == "__main__":

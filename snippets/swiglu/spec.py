@@ -87,6 +87,7 @@ TIMED = [
         "8,192 × 14,336, halves of one tensor",
         lambda new: new(8192, 28672).chunk(2, dim=-1),
     ),
+    Timed("call-swiglu", "8 × 4,096", both(8, 4096)),
     *(
         Timed(f"swiglu-tokens-{n}", f"{n:,} × 14,336", both(n, 14336), sweep="Tokens", size=n)
         for n in (1, 128, 2048)

@@ -2,16 +2,19 @@
 
 gate, up: tensors of one shape, dtype (fp32, fp16 or bf16) and device, in any layout. The two halves
 of one fused projection are read in place. Returns a new contiguous tensor, computed in fp32.
-
-With three or more dimensions, an input is copied first if its leading dimensions cannot be viewed
-as one.
+An input is copied first if its leading dimensions cannot be viewed as one.
 """
 
+import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 TILE = 2048  # elements for each program
@@ -60,62 +63,79 @@ def swiglu_backward_kernel(
     # endregion
 
 
-def contiguous_like(tensor: torch.Tensor) -> torch.Tensor:
+def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-def launch(kernel: Any, inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
-    if inputs[0].numel() == 0:
-        return
-    matrices = [tensor.reshape(-1, tensor.shape[-1] if tensor.ndim else 1) for tensor in inputs]
-    n_rows, n_cols = matrices[0].shape
-    # Long runs along a row, unless some input has its neighbours in the next row.
-    widest = 64 if any(matrix.stride(0) == 1 for matrix in matrices) else TILE
-    block_cols = min(triton.next_power_of_2(n_cols), widest)
+def as_rows(x: Tensor) -> Tensor:
+    return x if x.ndim == 2 else x.reshape(-1, x.shape[-1] if x.ndim else 1)
+
+
+@lru_cache
+def plan(n_rows: int, n_cols: int, is_transposed: bool) -> tuple[tuple[int], dict[str, int]]:
+    """Long runs along a row, unless some input has its neighbours in the next row."""
+    block_cols = min(triton.next_power_of_2(n_cols), 64 if is_transposed else TILE)
     block_rows = TILE // block_cols
     grid = (triton.cdiv(n_rows, block_rows) * triton.cdiv(n_cols, block_cols),)
-    with torch.cuda.device_of(inputs[0]):
-        kernel[grid](
-            *matrices, *outputs, *(matrix.stride() for matrix in matrices), n_rows, n_cols,
-            BLOCK_ROWS=block_rows, BLOCK_COLS=block_cols, num_warps=8,
-        )  # fmt: skip
+    return grid, {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "num_warps": 8}
 
 
-# region: operators
-@torch.library.custom_op("triton_measured::swiglu", mutates_args=())
-def swiglu_forward(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
-    y = contiguous_like(gate)
-    launch(swiglu_kernel, [gate, up], [y])
-    return y
+def launch(kernel: Any, inputs: list[Tensor], *outputs: Tensor) -> Any:
+    if outputs[0].numel() > 0:
+        matrices = [as_rows(tensor) for tensor in inputs]
+        shape, strides = matrices[0].shape, [matrix.stride() for matrix in matrices]
+        grid, tile = plan(*shape, 1 in [row_stride for row_stride, _ in strides])
+        with torch.cuda.device_of(inputs[0]):
+            kernel[grid](*matrices, *outputs, *strides, *shape, **tile)
+    return outputs
 
 
-@torch.library.custom_op("triton_measured::swiglu_backward", mutates_args=())
-def swiglu_backward(
-    gate: torch.Tensor, up: torch.Tensor, dy: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    d_gate, d_up = contiguous_like(gate), contiguous_like(up)
-    launch(swiglu_backward_kernel, [gate, up, dy], [d_gate, d_up])
-    return d_gate, d_up
+def swiglu_forward(gate: Tensor, up: Tensor) -> Tensor:
+    return launch(swiglu_kernel, [gate, up], contiguous_like(gate))[0]
 
 
-# torch.compile does not look inside a custom operator. These tell it the shapes that come out.
-swiglu_forward.register_fake(lambda gate, up: contiguous_like(gate))
-swiglu_backward.register_fake(lambda gate, up, dy: (contiguous_like(gate), contiguous_like(up)))
-# endregion
+def swiglu_backward(gate: Tensor, up: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
+    return launch(swiglu_backward_kernel, [gate, up, dy], *map(contiguous_like, (gate, up)))
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+forward_op = operator(swiglu_forward, fake=lambda gate, up: contiguous_like(gate))
+backward_op = operator(swiglu_backward, fake=lambda *given: tuple(map(contiguous_like, given[:2])))
 
 
 class SwiGLU(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+    def forward(ctx: Any, gate: Tensor, up: Tensor) -> Tensor:
         ctx.save_for_backward(gate, up)
-        return swiglu_forward(gate, up)
+        return forward_op(gate, up)
 
     @staticmethod
-    def backward(ctx: Any, dy: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        return swiglu_backward(*ctx.saved_tensors, dy)
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, Tensor]:
+        return backward_op(*ctx.saved_tensors, dy)
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -124,7 +144,7 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
 
 
-def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
+def swiglu(gate: Tensor, up: Tensor) -> Tensor:
     check_tensor("gate", gate)
     check_tensor("up", up)
     if (gate.shape, gate.dtype, gate.device) != (up.shape, up.dtype, up.device):
@@ -132,7 +152,7 @@ def swiglu(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
             f"gate and up must match, but gate is {tuple(gate.shape)} {gate.dtype} on "
             f"{gate.device} and up is {tuple(up.shape)} {up.dtype} on {up.device}"
         )
-    return SwiGLU.apply(gate, up)
+    return SwiGLU.apply(gate, up) if is_watched(gate, up) else swiglu_forward(gate, up)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,16 @@ Transposed, sliced and expanded matrices are read in place. With three or more d
 input is copied first if its leading dimensions cannot be viewed as one.
 """
 
+import zlib
+from functools import lru_cache
+from typing import Any
+
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor, nn
+from torch.autograd.forward_ad import unpack_dual
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 TILE = 4096  # elements for each program
@@ -49,7 +56,62 @@ def add_strided_kernel(
     tl.store(out_ptr + rows * n_cols + cols, x + y, mask=in_range)
 
 
-def check_tensor(name: str, tensor: torch.Tensor) -> None:
+def contiguous_like(tensor: Tensor) -> Tensor:
+    return torch.empty_like(tensor, memory_format=torch.contiguous_format)
+
+
+def launch_add(x: Tensor, y: Tensor) -> Tensor:
+    out, n = contiguous_like(x), x.numel()
+    # region: dispatch
+    with torch.cuda.device_of(x):  # Triton launches on the current GPU, wherever the tensors are
+        if x.is_contiguous() and y.is_contiguous():
+            grid = ((n + TILE - 1) // TILE,)
+            add_contiguous_kernel[grid](x, y, out, n, BLOCK=TILE, num_warps=8)
+        else:
+            x, y = x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1])
+            grid, tile = strided_plan(*x.shape)
+            add_strided_kernel[grid](x, y, out, *x.shape, *x.stride(), *y.stride(), **tile)
+    # endregion
+    return out
+
+
+@lru_cache
+def strided_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, int]]:
+    # A square tile reads long runs of memory whichever way a matrix is laid out. Where the matrix
+    # is thinner than the tile, the tile grows the other way.
+    widest = TILE // min(triton.next_power_of_2(n_rows), 64)
+    block_cols = min(triton.next_power_of_2(n_cols), widest)
+    block_rows = TILE // block_cols
+    grid = (triton.cdiv(n_rows, block_rows) * triton.cdiv(n_cols, block_cols),)
+    return grid, {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "num_warps": 8}
+
+
+def is_watched(*inputs: Any) -> bool:
+    """Whether a tracer or autograd has to see this call. If not, it can skip their layers."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or get_proxy_mode():
+        return True
+    for x in [x for x in inputs if isinstance(x, Tensor)]:
+        if unpack_dual(x).tangent is not None:
+            raise NotImplementedError("this kernel has no forward-mode derivative")
+        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+            return True
+    return False
+
+
+def operator(function: Any, fake: Any) -> Any:
+    """`function`, as a custom operator when it is watched. `fake` gives the results' shapes."""
+    name = f"{function.__name__}_{zlib.crc32(__name__.encode())}"
+    while hasattr(torch.ops.triton_measured, name):  # never replace another copy's operator
+        name += "0"
+    op = torch.library.custom_op(f"triton_measured::{name}", function, mutates_args=())
+    op.register_fake(fake)
+    return lambda *inputs: op(*inputs) if is_watched(*inputs) else function(*inputs)
+
+
+add_op = operator(launch_add, fake=lambda x, y: contiguous_like(x))
+
+
+def check_tensor(name: str, tensor: Tensor) -> None:
     if getattr(tensor, "dtype", None) not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be a tensor of fp32, fp16 or bf16")
     if INTERPRETED and tensor.dtype == torch.bfloat16:
@@ -60,7 +122,7 @@ def check_tensor(name: str, tensor: torch.Tensor) -> None:
         raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
 
 
-def add(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+def add(x: Tensor, y: Tensor) -> Tensor:
     check_tensor("x", x)
     check_tensor("y", y)
     if (x.shape, x.dtype, x.device) != (y.shape, y.dtype, y.device):
@@ -68,34 +130,7 @@ def add(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
             f"x and y must match, but x is {tuple(x.shape)} {x.dtype} on {x.device} "
             f"and y is {tuple(y.shape)} {y.dtype} on {y.device}"
         )
-    out = torch.empty_like(x, memory_format=torch.contiguous_format)
-    n = out.numel()
-    if n == 0:
-        return out
-
-    # region: dispatch
-    with torch.cuda.device_of(x):  # Triton launches on the current GPU, wherever the tensors are
-        if x.is_contiguous() and y.is_contiguous():
-            grid = (triton.cdiv(n, TILE),)
-            add_contiguous_kernel[grid](x, y, out, n, BLOCK=TILE, num_warps=8)
-        else:
-            add_strided(x.reshape(-1, x.shape[-1]), y.reshape(-1, y.shape[-1]), out)
-    # endregion
-    return out
-
-
-def add_strided(x: torch.Tensor, y: torch.Tensor, out: torch.Tensor) -> None:
-    n_rows, n_cols = x.shape
-    # A square tile reads long runs of memory whichever way a matrix is laid out. Where the matrix
-    # is thinner than the tile, the tile grows the other way.
-    widest = TILE // min(triton.next_power_of_2(n_rows), 64)
-    block_cols = min(triton.next_power_of_2(n_cols), widest)
-    block_rows = TILE // block_cols
-    grid = (triton.cdiv(n_rows, block_rows) * triton.cdiv(n_cols, block_cols),)
-    add_strided_kernel[grid](
-        x, y, out, n_rows, n_cols, *x.stride(), *y.stride(),
-        BLOCK_ROWS=block_rows, BLOCK_COLS=block_cols, num_warps=8,
-    )  # fmt: skip
+    return add_op(x, y)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import torch
 import forks
 from triton_measured.evidence.imports import imported_names
 from triton_measured.evidence.project import Project
+from triton_measured.pages.standings import gallery_files
 from triton_measured.verify.loading import load_subjects
 from triton_measured.verify.processes import environment
 
@@ -40,9 +41,17 @@ def test_only_pitfalls_are_wrong(path):
     assert SNIPPETS[path].role != "wrong" or path.startswith("pitfalls/")
 
 
-@pytest.mark.parametrize("path", SNIPPETS)
-def test_allocates_where_the_guard_bands_can_see_it(path):
-    assert ".new_empty(" not in SNIPPETS[path].text
+def pattern_of(snippet):
+    functions = (node for node in ast.parse(snippet.text).body if isinstance(node, ast.FunctionDef))
+    return [ast.dump(node) for node in functions if node.name in ("is_watched", "operator")]
+
+
+@pytest.mark.parametrize("snippet", gallery_files(Project.locate()), ids=lambda s: s.path)
+def test_meets_pytorch_as_the_lesson_teaches(snippet):
+    """With an operator, a file also gets every check under PyTorch's tracers."""
+    taught = pattern_of(SNIPPETS["integration/as_needed.py"])
+    assert len(taught) == 2
+    assert pattern_of(snippet) == taught, "take is_watched and operator from as_needed.py"
 
 
 def test_no_two_topics_give_a_timed_case_the_same_name():

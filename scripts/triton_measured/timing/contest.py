@@ -97,7 +97,7 @@ class Contest:
         return self.trial.judge(subject)
 
     def result(self, race: Race[str]) -> TimedCase:
-        loops_us = race.loops_us()
+        loops = race.loop_samples_us()
 
         def timing(name: str, function: Function) -> Timing:
             low, median, high = statistics.quantiles(race.samples_us[name], n=4)
@@ -107,14 +107,14 @@ class Contest:
                 time_us=round(median, 2),
                 low_us=round(low, 2),
                 high_us=round(high, 2),
-                loop_us=round(loops_us[name], 2),
+                loop_us=round(statistics.median(loops[name]), 2),
                 peak_mib=round(peak, 3),
                 error=float(f"{self._error(name, function):.3g}"),
                 config="; ".join(dict.fromkeys(launches)) if name in self.snippets else "",
             )
 
         timed, arguments = self.timed, self.trial.arguments
-        twins = race.samples_us[self.subjects[-1].source.path], race.samples_us[CONTROL]
+        twin = self.subjects[-1].source.path
         return TimedCase(
             name=timed.name,
             label=timed.label,
@@ -122,7 +122,8 @@ class Contest:
             bound=self.operation.bound,
             useful_bytes=(timed.useful_bytes or self.operation.useful_bytes)(*arguments),
             flops=self.operation.flops(*arguments),
-            noise=round(noise(*twins), 4),
+            noise=round(noise(race.samples_us[twin], race.samples_us[CONTROL]), 4),
+            loop_noise=round(noise(loops[twin], loops[CONTROL]), 4),
             snippets={path: timing(path, function) for path, function in self.snippets.items()},
             rivals={name: timing(name, function) for name, function in self.rivals.items()},
             missing_rivals=self.missing_rivals,

@@ -70,14 +70,17 @@ class Race(Generic[Name]):
     def median_us(self, name: Name) -> float:
         return statistics.median(self.samples_us[name])
 
-    def loops_us(self) -> dict[Name, float]:
+    def loop_samples_us(self, rounds: int = LOOP_ROUNDS) -> dict[Name, list[float]]:
         """Wall-clock time a call in a plain loop. For small inputs this is the launch overhead."""
         samples: dict[Name, list[float]] = {name: [] for name in self.calls}
-        for _ in range(LOOP_ROUNDS):
+        for _ in range(rounds):
             for name, call in self.calls.items():
                 repeats = min(math.ceil(LOOP_SECONDS * 1e6 / self.median_us(name)), 200)
                 samples[name].append(_wall_seconds(call, repeats, wait=True) * 1e6)
-        return {name: statistics.median(times) for name, times in samples.items()}
+        return samples
+
+    def loops_us(self) -> dict[Name, float]:
+        return {name: statistics.median(us) for name, us in self.loop_samples_us().items()}
 
 
 def run_race(calls: Mapping[Name, Call], rounds: int = ROUNDS) -> Race[Name]:

@@ -36,6 +36,14 @@ def errors(result: torch.Tensor, truth: torch.Tensor, scale: float = 0.0) -> tup
     return difference.norm().item() / size, difference.abs().max().item() / largest
 
 
+def worst_row(result: torch.Tensor, truth: torch.Tensor) -> float:
+    """The largest error of any row, relative to that row alone. Rows of zeros are left out."""
+    finite = truth.isfinite()
+    differences = (result.double() - truth).where(finite, 0.0).norm(dim=-1)
+    sizes = truth.where(finite, 0.0).norm(dim=-1)
+    return (differences / sizes).where(sizes > 0, 0.0).max().item()
+
+
 def compare(
     name: str,
     result: torch.Tensor,
@@ -43,10 +51,12 @@ def compare(
     truth: torch.Tensor,
     scale: float = 0.0,
     rounding: float | None = None,
+    by_row: bool = False,
 ) -> Accuracy:
     """Raise a Mismatch unless `result` is nearly as good as `pytorch`, judged by `truth`.
 
-    The norm finds a small error in every element; the maximum finds a large error in one.
+    The norm finds a small error in every element; the maximum finds a large error in one. Both
+    measure against the whole tensor, so only `by_row` notices that a small row is lost.
     """
     if (result.shape, result.dtype) != (pytorch.shape, pytorch.dtype):
         found, wanted = (f"{tuple(t.shape)} of {t.dtype}" for t in (result, pytorch))
@@ -64,10 +74,14 @@ def compare(
     if rounding is None:
         rounding = torch.finfo(result.dtype).eps / 2
     floor = rounding + FP32_STEPS * torch.finfo(torch.float32).eps
-    ours = errors(result, truth, scale)
+    ours, theirs = list(errors(result, truth, scale)), list(errors(pytorch, truth, scale))
+    if by_row and truth.ndim > 1:
+        ours.append(worst_row(result, truth))
+        theirs.append(worst_row(pytorch, truth))
     # Where PyTorch itself overflows, it sets no standard, and only the floor is allowed.
-    allowed = [SLACK * e + floor if e < math.inf else floor for e in errors(pytorch, truth, scale)]
-    for measure, error, limit in zip(("overall", "at worst"), ours, allowed, strict=True):
+    allowed = [SLACK * e + floor if e < math.inf else floor for e in theirs]
+    measures = "overall", "at worst", "in one row"
+    for measure, error, limit in zip(measures, ours, allowed, strict=False):
         if error > limit:
             raise Mismatch(f"{name} is off by {error:.1e} {measure}; {limit:.1e} is allowed")
     return Accuracy(ours[0], allowed[0])

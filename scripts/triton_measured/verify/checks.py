@@ -12,7 +12,8 @@ from triton_measured.inputs import Inputs
 from triton_measured.spec import Case, Scenario
 from triton_measured.verify import errors
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
-from triton_measured.verify.in_models import judge_in, settings
+from triton_measured.verify.in_models import settings
+from triton_measured.verify.in_training import under_autocast
 from triton_measured.verify.launches import pinned_config
 from triton_measured.verify.loading import Subject, run_as_script
 from triton_measured.verify.refusals import derived_bad_cases, require_refusal
@@ -101,10 +102,9 @@ def plan(subject: Subject, device: str) -> Iterator[Planned]:
     for scenario in subject.spec.scenarios:
         if not (interpreted and scenario.gpu_only):
             yield Planned(level, scenario.name, partial(_play, scenario, subject, device))
-    if subject.spec.differentiable and subject.spec.role in ("copy", "step"):
-        dtype = _dtypes(subject, subject.spec.cases[0], interpreted)[0]
-        for name, setting in settings(subject, device):
-            yield Planned(level, name, partial(judge_in, setting, subject, dtype, device))
+    if subject.spec.cases:
+        dtypes = _dtypes(subject, subject.spec.cases[0], interpreted)
+        yield from (Planned(level, *setting) for setting in settings(subject, dtypes, device))
     if not interpreted and subject.spec.role in ("copy", "step"):
         yield Planned(level, "a GPU that is not the current one", partial(_on_second_gpu, subject))
 
@@ -125,6 +125,8 @@ def _attempt(
     if case.refused:
         require_refusal(subject, case, new)
         return None
+    if case.autocast:
+        return under_autocast(subject, case, dtype, device)
     trial = Trial(subject.spec.operation, case, new, subject.spec.differentiable)
     try:
         with pinned_config(number) as choices:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import sys
 from collections.abc import Iterator
 from types import ModuleType
 from typing import Any
@@ -16,7 +17,7 @@ POISON = 0xFF  # every float type reads as NaN when all its bits are set
 
 
 class _PoisoningTorch:
-    """Stands in for a snippet's `torch`. Only `empty` and `empty_like` behave differently."""
+    """Stands in for a snippet's `torch`. Only its ways to allocate behave differently."""
 
     def __init__(self) -> None:
         self.buffers: list[torch.Tensor] = []
@@ -25,12 +26,12 @@ class _PoisoningTorch:
         return getattr(torch, name)
 
     def empty(self, *arguments: Any, **options: Any) -> torch.Tensor:
-        return self._poisoned(torch.empty(*arguments, **options))
+        return self.poisoned(torch.empty(*arguments, **options))
 
     def empty_like(self, *arguments: Any, **options: Any) -> torch.Tensor:
-        return self._poisoned(torch.empty_like(*arguments, **options))
+        return self.poisoned(torch.empty_like(*arguments, **options))
 
-    def _poisoned(self, plain: torch.Tensor) -> torch.Tensor:
+    def poisoned(self, plain: torch.Tensor) -> torch.Tensor:
         size = math.ceil(plain.nbytes / 16) * 16 + 2 * BAND_BYTES
         buffer = torch.full((size,), POISON, dtype=torch.uint8, device=plain.device)
         self.buffers += [buffer[:BAND_BYTES], buffer[BAND_BYTES + plain.nbytes :]]
@@ -41,7 +42,17 @@ class _PoisoningTorch:
 @contextlib.contextmanager
 def guarded_outputs(module: ModuleType) -> Iterator[None]:
     poisoning = _PoisoningTorch()
-    with mock.patch.object(module, "torch", poisoning):
+    plain = torch.Tensor.new_empty
+
+    def new_empty(*arguments: Any, **options: Any) -> torch.Tensor:
+        tensor = plain(*arguments, **options)
+        is_the_snippets = sys._getframe(1).f_globals is vars(module)
+        return poisoning.poisoned(tensor) if is_the_snippets else tensor
+
+    with (
+        mock.patch.object(module, "torch", poisoning),
+        mock.patch.object(torch.Tensor, "new_empty", new_empty),
+    ):
         yield
     if any((band != POISON).any() for band in poisoning.buffers):
         raise Mismatch("a kernel wrote outside a tensor that the launcher allocated")

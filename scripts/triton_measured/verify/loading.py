@@ -16,8 +16,7 @@ from triton_measured.evidence.project import SnippetFile, Topic
 from triton_measured.evidence.source import digest, read_source
 from triton_measured.spec import Function, Recording, Snippet
 
-# Running a file again replaces its custom operators, which leaves the earlier module unusable.
-_latest: dict[Path, ModuleType] = {}
+_latest: dict[Path, ModuleType] = {}  # the module that each file last became
 
 
 def load_module(file: Path, name: str | None = None) -> ModuleType:
@@ -28,7 +27,6 @@ def load_module(file: Path, name: str | None = None) -> ModuleType:
     module = importlib.util.module_from_spec(module_spec)
     if name != "__main__":
         sys.modules[name] = module
-    _latest.pop(file, None)
     exec(compile(read_source(file), file, "exec"), vars(module))
     if name != "__main__":
         _latest[file] = module

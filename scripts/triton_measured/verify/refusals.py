@@ -34,11 +34,14 @@ def derived_bad_cases(subject: Subject, interpreted: bool) -> Iterator[Case]:
         spoilers["needing a gradient"] = torch.Tensor.requires_grad_
     if len(positions) > 1:
         spoilers["on another device"] = lambda tensor: tensor.to("meta")
-    if len(positions) > 1 and not subject.spec.operation.tables:
-        spoilers["of another dtype"] = lambda t: t.half() if t.dtype != torch.half else t.float()
+    operation = subject.spec.operation
+    free = operation.parameters if operation.mixed_dtypes else ()
+    alike = [position for position in positions if position not in free]
 
     for position in positions:
-        for fault, spoil in spoilers.items():
+        must_match = len(alike) > 1 and position in alike and not operation.tables
+        other_dtype = {"of another dtype": _in_another_dtype} if must_match else {}
+        for fault, spoil in (spoilers | other_dtype).items():
             arguments = _spoiled(first.arguments, [position], spoil)
             name = names[position]
             yield Case(f"{name} {fault}", arguments, first.options, dtypes, refused=name)
@@ -50,6 +53,10 @@ def derived_bad_cases(subject: Subject, interpreted: bool) -> Iterator[Case]:
         arguments = _spoiled(first.arguments, positions, lambda t, dtype=dtype: t.to(dtype))  # type: ignore[misc]
         name = names[positions[0]]
         yield Case(f"unsupported {dtype}", arguments, first.options, dtypes, refused=name)
+
+
+def _in_another_dtype(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.float() if tensor.dtype == torch.half else tensor.half()
 
 
 def _spoiled(arguments: Arguments, positions: list[int], spoil: Spoiler) -> Arguments:

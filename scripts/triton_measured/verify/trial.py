@@ -14,6 +14,7 @@ from triton_measured.spec import Case, Function, Operation
 from triton_measured.verify import accuracy
 from triton_measured.verify.accuracy import Accuracy, Mismatch
 from triton_measured.verify.guards import guarded_outputs
+from triton_measured.verify.loading import Subject
 from triton_measured.verify.tracer import trace
 
 Tensors = dict[str, torch.Tensor]  # "output", "gradient 0", ...
@@ -33,6 +34,10 @@ def is_float_tensor(value: Any) -> bool:
     return isinstance(value, torch.Tensor) and value.is_floating_point()
 
 
+def leaves_of(arguments: Sequence[Any]) -> list[torch.Tensor]:
+    return [a for a in arguments if is_float_tensor(a) and a.requires_grad]
+
+
 class Trial:
     """One draw of a case's inputs, on which any number of functions can be run and judged."""
 
@@ -45,17 +50,19 @@ class Trial:
     def run(self, function: Function, arguments: Sequence[Any] | None = None) -> Tensors:
         """The function's outputs and, for a backward trial, the gradient of each input."""
         arguments = self.arguments if arguments is None else arguments
-        outputs = _as_tuple(function(*arguments, **self.case.options))
+        outputs = as_tuple(function(*arguments, **self.case.options))
         results = {f"output {i}" if i else "output": out for i, out in enumerate(outputs)}
         if self.backward:
-            upstream = [
-                (gradient if gradient.shape == out.shape else self._end(gradient)).to(out.dtype)
-                for gradient, out in zip(self.upstream, outputs, strict=True)
-            ]
-            leaves = [a for a in arguments if is_float_tensor(a) and a.requires_grad]
-            gradients = torch.autograd.grad(outputs, leaves, upstream)
+            upstream = self.upstream_for(outputs)
+            gradients = torch.autograd.grad(outputs, leaves_of(arguments), upstream)
             results |= {f"gradient {i}": gradient for i, gradient in enumerate(gradients)}
         return results
+
+    def upstream_for(self, outputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        return [
+            (gradient if gradient.shape == out.shape else self._end(gradient)).to(out.dtype)
+            for gradient, out in zip(self.upstream, outputs, strict=True)
+        ]
 
     def judge(self, subject: Judged) -> Accuracy:
         """Raise a Mismatch if the launcher is wrong; else return its result nearest the limit."""
@@ -71,6 +78,15 @@ class Trial:
         if self.case.expected is not None:
             expected = torch.tensor(self.case.expected, dtype=torch.float64, device=self.new.device)
             accuracy.compare("output", results["output"].detach(), self.pytorch["output"], expected)
+        found = self.compare(results)
+        if self.case.repeatable:
+            again = self.run(subject.launcher)
+            if not all(map(_identical, results.values(), again.values())):
+                raise Mismatch("a second run gave different results")
+        return found
+
+    def compare(self, results: Tensors, by_row: bool = False) -> Accuracy:
+        """Hold these results against the reference's, and return the one nearest its limit."""
         found = [
             accuracy.compare(
                 name,
@@ -79,13 +95,10 @@ class Trial:
                 self.truth[name],
                 self.case.scale,
                 self.case.rounding,
+                by_row,
             )
             for name, result in results.items()
         ]
-        if self.case.repeatable:
-            again = self.run(subject.launcher)
-            if not all(map(_identical, results.values(), again.values())):
-                raise Mismatch("a second run gave different results")
         return max(found, key=lambda one: one.error / one.allowed if one.allowed else 0.0)
 
     @cached_property
@@ -96,19 +109,22 @@ class Trial:
     def pytorch(self) -> Tensors:
         return self._reference(None)
 
-    def _reference(self, dtype: torch.dtype | None) -> Tensors:
-        # Contiguous copies, as the vendor's libraries have their own limits on strides.
+    def arguments_in(self, dtype: torch.dtype | None) -> list[Any]:
+        """For the reference. Contiguous, as the vendor's libraries have their limits on strides."""
         arguments = [
             self._end(a).contiguous() if isinstance(a, torch.Tensor) else a for a in self.arguments
         ]
         arguments = [a.to(dtype or a.dtype) if is_float_tensor(a) else a for a in arguments]
-        results = self.run(self.operation.reference, self._as_leaves(arguments))
+        return self._as_leaves(arguments)
+
+    def _reference(self, dtype: torch.dtype | None) -> Tensors:
+        results = self.run(self.operation.reference, self.arguments_in(dtype))
         return {name: result.detach() for name, result in results.items()}
 
     def _draw_upstream(self) -> list[torch.Tensor]:
         """A gradient for each output. The reference on the meta device tells their shapes."""
         shadows = [a.to("meta") if isinstance(a, torch.Tensor) else a for a in self.arguments]
-        outputs = _as_tuple(self.operation.reference(*shadows, **self.case.options))
+        outputs = as_tuple(self.operation.reference(*shadows, **self.case.options))
         draw = self.case.upstream or Inputs.__call__
         return [draw(self.new, *output.shape) for output in outputs]
 
@@ -125,7 +141,14 @@ class Trial:
         return tensor[-self.case.last_rows :] if self.case.last_rows and tensor.ndim else tensor
 
 
-def _as_tuple(returned: Any) -> tuple[torch.Tensor, ...]:
+def first_trial(subject: Subject, dtype: torch.dtype, device: str, backward: bool = True) -> Trial:
+    """On the spec's first case, with a backward pass only if the file has one."""
+    spec, case = subject.spec, subject.spec.cases[0]
+    new = Inputs(case.name, dtype, device)
+    return Trial(spec.operation, case, new, backward and spec.differentiable)
+
+
+def as_tuple(returned: Any) -> tuple[torch.Tensor, ...]:
     """A list is one output in parts, from a rival that should not be timed joining them."""
     if isinstance(returned, list):
         return (torch.cat(returned),)
