@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from toy_project import CASE, DOUBLE, Toy, with_failure
+from toy_project import CASE, COSTLY_LAUNCH, DOUBLE, Toy, with_failure
 from triton_measured import cli, pages
 from triton_measured.evidence.project import Project
 
@@ -58,6 +58,10 @@ def test_report_as_json(run: Run) -> None:
         "passed": True,
         "time_us": 10.0,
         "rivals": {"PyTorch": 20.0, "torch.compile": 12.0},
+        "best": 1.2,
+        "loop_us": 15.0,
+        "rivals_loop_us": {"PyTorch": 25.0, "torch.compile": 17.0},
+        "loop": 17.0 / 15.0,
         "peak_mib": 4.0,
         "ceiling": 0.8,
     }
@@ -69,16 +73,27 @@ def test_report_gives_no_share_of_bandwidth_to_a_compute_bound_case(toy: Toy, ru
     assert json.loads(run("report", "--json").out)[0]["ceiling"] is None
 
 
-def test_report_compares_with_the_fastest_rival(run: Run) -> None:
-    assert run("report").out.split()[-4:] == ["10.0", "0.80", "1.20", "torch.compile"]
+def test_report_compares_with_the_fastest_rival_by_each_clock(toy: Toy, run: Run) -> None:
+    toy.save(replace(toy.measure(), cases=[COSTLY_LAUNCH]))
+    headings, row, _ = (" ".join(line.split()) for line in run("report").out.splitlines())
+    assert headings.endswith("ceiling on the GPU from eager Python")
+    assert row.endswith("0.80 10.0 µs 1.20× torch.compile 50.0 µs 0.50× PyTorch")
+    assert json.loads(run("report", "--json").out)[0]["loop"] == 0.5
+
+
+def test_report_gives_no_ratio_where_no_rival_ran(toy: Toy, run: Run) -> None:
+    toy.save(replace(toy.measure(), cases=[replace(CASE, rivals={})]))
+    row = json.loads(run("report", "--json").out)[0]
+    assert (row["best"], row["loop"], row["rivals_loop_us"]) == (None, None, {})
+    assert run("report").out.splitlines()[1].split()[-4:] == ["10.0", "µs", "15.0", "µs"]
 
 
 def test_report_withholds_stale_and_failed_numbers(toy: Toy, run: Run) -> None:
     toy.edit("snippets/scale/double.py", "1024", "512")
-    assert run("report").out.split()[-4:] == ["stale", "-", "-", "-"]
+    assert run("report").out.split()[-3:] == ["stale", "-", "-"]
     assert json.loads(run("report", "--json").out)[0]["fresh"] is False
     toy.save(with_failure(toy.measure()))
-    assert run("report").out.splitlines()[1].split()[-4:] == ["failed", "-", "-", "-"]
+    assert run("report").out.splitlines()[1].split()[-3:] == ["failed", "-", "-"]
     assert json.loads(run("report", "--json").out)[0]["passed"] is False
 
 

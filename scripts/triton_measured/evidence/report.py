@@ -3,9 +3,13 @@
 from typing import Any
 
 from triton_measured.evidence import ratios
+from triton_measured.evidence.clocks import GPU, LOOP, Clock
 from triton_measured.evidence.extras import extra_of
 from triton_measured.evidence.results import Results, is_fresh
-from triton_measured.evidence.schema import Record, TimedCase
+from triton_measured.evidence.schema import Record, TimedCase, Timing
+
+# For each clock, the fields of a row: our time, each rival's, and our speed-up over the fastest.
+_FIELDS = {GPU: ("time_us", "rivals", "best"), LOOP: ("loop_us", "rivals_loop_us", "loop")}
 
 
 def rows(results: Results) -> list[dict[str, Any]]:
@@ -23,7 +27,6 @@ def _row(results: Results, record: Record, case: TimedCase, path: str) -> dict[s
     assert record.ceilings is not None
     timing, evidence = case.snippets[path], record.snippets[path]
     snippet = results.project.snippets.get(path)
-    rivals = {name: rival.time_us for name, rival in case.rivals.items()}
     share = ratios.share_of_ceiling(case, timing, record.ceilings)
     return {
         "case": case.name,
@@ -33,9 +36,8 @@ def _row(results: Results, record: Record, case: TimedCase, path: str) -> dict[s
         "triton": record.environment.libraries["triton"],
         "fresh": snippet is not None and is_fresh(snippet, evidence),
         "passed": all(check.outcome != "failed" for check in evidence.checks),
-        "time_us": timing.time_us,
-        "rivals": rivals,
-        "best": min(rivals.values()) / timing.time_us if rivals else None,
+        **_times(case, timing, GPU),
+        **_times(case, timing, LOOP),
         "peak_mib": timing.peak_mib,
         "ceiling": share if case.bound == "memory" else None,
         "error": timing.error,
@@ -43,17 +45,29 @@ def _row(results: Results, record: Record, case: TimedCase, path: str) -> dict[s
     }
 
 
+def _times(case: TimedCase, timing: Timing, clock: Clock) -> dict[str, Any]:
+    ours = clock.time_us(timing)
+    rivals = {name: clock.time_us(rival) for name, rival in case.rivals.items()}
+    speedup = min(rivals.values()) / ours if rivals else None
+    return dict(zip(_FIELDS[clock], (ours, rivals, speedup), strict=True))
+
+
 def table(report: list[dict[str, Any]]) -> str:
     """The rows as aligned text. Numbers of a stale or failed row are withheld."""
-    lines = [["environment", "case", "snippet", "µs", "ceiling", "speed-up", "fastest rival"]]
+    lines = [["environment", "case", "snippet", "ceiling", *(clock.name for clock in _FIELDS)]]
     for row in report:
         if row["fresh"] and row["passed"]:
-            shares = [f"{row[key]:.2f}" if row[key] else "-" for key in ("ceiling", "best")]
-            fastest = min(row["rivals"], key=row["rivals"].get, default="-")
-            figures = [f"{row['time_us']:.1f}", *shares, fastest]
+            share = f"{row['ceiling']:.2f}" if row["ceiling"] else "-"
+            figures = [share, *(_result(row, clock) for clock in _FIELDS)]
         else:
-            figures = ["stale" if row["passed"] else "failed", "-", "-", "-"]
+            figures = ["stale" if row["passed"] else "failed", "-", "-"]
         snippet = row["snippet"].removeprefix("snippets/")
         lines.append([row["environment"], row["case"], snippet, *figures])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def _result(row: dict[str, Any], clock: Clock) -> str:
+    ours, rivals, speedup = (row[field] for field in _FIELDS[clock])
+    against = f"  {speedup:.2f}× {min(rivals, key=rivals.get)}" if rivals else ""
+    return f"{ours:7.1f} µs{against}"
