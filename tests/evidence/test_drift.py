@@ -7,6 +7,7 @@ import pytest
 
 from toy_project import CASE, timing
 from triton_measured.evidence import drift
+from triton_measured.evidence.clocks import GPU, LOOP
 from triton_measured.evidence.drift import Pair
 
 PATH = "scale/double.py"
@@ -55,3 +56,11 @@ def test_swapping_the_runs_swaps_the_verdict_and_a_uniform_card_changes_none(see
     factor = draw(0.6, 2)
     other_card = Pair(run(100, 200), run(100 * factor, 200 * factor))
     assert drift.verdict(other_card, PATH, {"memory": 0.0}) == "same"
+
+
+def test_a_call_that_is_mostly_python_drifts_with_the_short_ones() -> None:
+    old, new = (replace(CASE, snippets={PATH: timing(100, us)}, rivals={}) for us in (400, 440))
+    drifts = {"short": 0.15, "memory": 0.01}
+    assert drift.margin(Pair(old, new, GPU), PATH, drifts) == pytest.approx(0.01 + CASE.noise)
+    assert drift.verdict(Pair(old, new, LOOP), PATH, drifts) == "same"
+    assert drift.verdict(Pair(old, new, LOOP), PATH, {"short": 0.01, "memory": 0.15}) == "slower"

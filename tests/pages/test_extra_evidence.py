@@ -50,11 +50,22 @@ def keep(toy: Toy, own: Record) -> None:
 @pytest.mark.parametrize(("ours_us", "shown"), [(8.0, "1.25× faster"), (12.5, "0.80× slower")])
 def test_a_change_beyond_the_noise_is_listed_either_way(toy: Toy, ours_us: float, shown: str):
     time_briefly(toy, ours_us)
-    assert f"|{shown}|2.0%|" in read(toy, "::: version-timings")
+    assert f"|{shown} margin 2.0% 10.0 µs → " in read(toy, "::: version-timings")
     assert "There are none." in read(toy, "::: version-timings show=same")
     verdict = shown.split()[1]
     source = f'{{= version_tally("{verdict}") =}} {{= version_verdict("double-1m", "double") =}}'
     assert read(toy, source) == f"1 {verdict}"
+
+
+def test_a_launch_that_costs_more_on_the_new_triton_is_listed(toy: Toy) -> None:
+    case = replace(CASE, snippets={PATH: timing(10.0, 30.0)}, loop_noise=0.1)
+    toy.save(replace(record(toy, BRIEF_ENVIRONMENT), ceilings=CEILINGS, cases=[case]))
+    assert elements(render(toy, "::: version-timings"), "td") == [
+        "1.00× same margin 2.0% 10.0 µs → 10.0 µs torch.compile: 12.0 µs → 12.0 µs|",
+        "0.50× slower margin 10.0% 15.0 µs → 30.0 µs torch.compile: 17.0 µs → 17.0 µs|",
+    ]
+    assert "There are none." in read(toy, "::: version-timings show=same")
+    assert read(toy, '{= version_tally("slower") =} {= loop_version_tally("slower") =}') == "0 1"
 
 
 def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
@@ -124,11 +135,15 @@ def test_an_own_card_gets_a_labelled_figure_and_changes_nothing_else(toy: Toy, s
     assert Results(toy.project).problems() == problems
 
 
-def test_the_summary_keeps_each_card_in_its_own_columns(toy: Toy) -> None:
+def test_the_summary_keeps_each_card_in_its_own_rows(toy: Toy) -> None:
     assert read(toy, "::: own-cards") == ""
     keep(toy, own_record(toy, "<b>RTX</b>"))
     markup = render(toy, "::: own-cards")
-    assert elements(markup, "tr")[1].endswith("|777 µs|0.02× loss|10.0 µs|1.20× win|")
+    assert [cell.partition(" rival:")[0] for cell in elements(markup, "td")] == [
+        *("777 µs 0.02× loss", "782 µs 0.02× loss"),
+        *("10.0 µs 1.20× win", "15.0 µs 1.13× win"),
+    ]
+    assert elements(markup, "th")[-1] == "The same on our H100|"
     assert "<b>" not in markup
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from toy_project import CASE, Toy, timing
+from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
 from toy_site import KERNEL, with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
@@ -43,10 +43,29 @@ def toy(toy: Toy) -> Toy:
 
 def test_the_main_case_is_the_first_outside_a_sweep_and_the_worst_may_be_in_one(toy: Toy):
     measure(toy, case("tiny", 24, sweep="Size", size=1), case("usual", 10), case("lucky", 4))
-    row = "double.py||1.20× win torch.compile|80% memory|0.50× loss torch.compile|"
+    row = "80% of ceiling (memory)|Main 1.20× win torch.compile Worst 0.50× loss torch.compile|"
     assert row in read(toy, "::: scoreboard")
     shown = elements(render(toy, "::: gallery"), "th")
     assert shown[4:7] == ["Main usual|", "Best lucky|", "Worst tiny|"]
+
+
+def test_each_clock_has_its_own_rival_and_its_own_best_and_worst_case(toy: Toy):
+    small = case("small", 4, snippets={"scale/double.py": timing(4, 100)})
+    measure(toy, replace(COSTLY_LAUNCH, label="usual"), small, case("large", 24))
+    assert elements(render(toy, "::: scoreboard"), "td") == [
+        "Main 1.20× win torch.compile Worst 0.50× loss torch.compile|",
+        "Main 0.50× loss PyTorch Worst 0.17× loss torch.compile|",
+    ]
+    card = render(toy, "::: gallery")
+    assert elements(card, "th")[4:7] == [
+        "Main usual|",
+        "Best on the GPU, worst from eager Python small|",
+        "Best from eager Python, worst on the GPU large|",
+    ]
+    assert elements(card, "td")[:2] == [
+        "10.0 µs 1.20× win rival: 12.0 µs torch.compile|",
+        "50.0 µs 0.50× loss rival: 25.0 µs PyTorch|",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -59,13 +78,15 @@ def test_a_verdict_follows_the_noise_and_its_ratio_shows_it(toy: Toy, time_us, n
 
 
 def test_a_lone_case_does_not_pass_for_a_worst_case(toy: Toy):
-    assert "|1.20× win torch.compile|80% memory|no other|" in read(toy, "::: scoreboard")
+    cells = elements(render(toy, "::: scoreboard"), "td")
+    assert cells == ["Main 1.20× win torch.compile|", "Main 1.13× win torch.compile|"]
 
 
 def test_dots_lie_on_a_logarithmic_scale_around_the_line(toy: Toy):
     measure(toy, case("level", 12), case("fast", 1.5), case("slow", 96))
     html = render(toy, "::: scoreboard")
-    level, fast, slow = map(float, re.findall(r"<i [^>]*left:([\d.]+)%", html))
+    level, fast, slow, *in_a_loop = map(float, re.findall(r"<i [^>]*left:([\d.]+)%", html))
+    assert slow < in_a_loop[2] < in_a_loop[0] == level < in_a_loop[1] < fast  # on one scale
     assert f"--even:{level}%" in html
     assert 0 < slow < level < fast < 100
     assert fast - level == pytest.approx(level - slow, abs=0.2)
@@ -77,6 +98,12 @@ def test_tally_counts_main_cases_or_all(toy: Toy):
     assert read(toy, " ".join(f"{{= tally({call}) =}}" for call in calls)) == "1 0 1 1 2 4"
     with pytest.raises(ProjectError, match='takes "win"'):
         render(toy, '{= tally("wins") =}')
+
+
+def test_loop_tally_counts_verdicts_from_eager_python(toy: Toy):
+    measure(toy, COSTLY_LAUNCH, case("level", 12))
+    calls = ['tally("win")', 'loop_tally("win")', 'loop_tally("loss")', 'loop_tally("tie", "all")']
+    assert read(toy, " ".join(f"{{= {call} =}}" for call in calls)) == "1 0 1 1"
 
 
 @pytest.mark.parametrize(
@@ -146,13 +173,6 @@ def test_a_card_links_to_the_first_lesson_that_offers_the_file(toy: Toy):
     assert '<a href="kernels/c/">On kernels/c</a>' in render(toy, "::: gallery")
 
 
-def test_a_card_shows_the_cost_of_a_launch_where_it_dominates(toy: Toy):
-    measure(toy, case("large", 100))
-    assert "Python loop" not in read(toy, "::: gallery")
-    measure(toy, case("large", 100), case("small", 2))
-    assert "(small) takes 7.00 µs a call, against 17.0 µs for torch" in read(toy, "::: gallery")
-
-
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
@@ -192,7 +212,7 @@ def test_fp8_is_held_against_the_best_fp8_rival_of_its_run(toy: Toy):
     quick = {"PyTorch": timing(10)}  # 1,200 TFLOP/s, where the run's bf16 ceiling is 500
     other = case("bf16", 5, bound="compute", flops=10**11)
     measure(toy, case("usual", 20, **fp8), case("quick", 20, rivals=quick, **fp8), other)
-    assert "|50% fp8 rate|" in read(toy, "::: scoreboard")
+    assert "50% of ceiling (fp8 rate)|" in read(toy, "::: scoreboard")
     assert "|600|arithmetic|50%|" in read(toy, "::: gallery-roofline")
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from toy_project import CASE, Toy, timing
+from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
 from toy_site import KERNEL, LESSON, SWEEP, with_evidence
 from triton_measured.evidence.results import CPU_ENVIRONMENTS
 from triton_measured.evidence.schema import Check
@@ -29,13 +29,38 @@ MEASURED = [
 
 
 def test_a_table_has_every_contender(toy: Toy) -> None:
-    toy.save(replace(toy.measure(), cases=[replace(CASE, missing_rivals=["Liger"])]))
-    assert elements(render(toy, "::: table double-1m"), "tr")[1:] == [
-        "double.py|10.0 µs|800|80%|1.20× win|1.0×10⁻⁸|4 MiB|",
-        "torch.compile|12.0 µs|667|67%|fastest rival|1.0×10⁻⁸|4 MiB|",
-        "PyTorch|20.0 µs|400|40%|0.60×|1.0×10⁻⁸|4 MiB|",
+    case = replace(COSTLY_LAUNCH, missing_rivals=["Liger"], loop_noise=0.1)
+    toy.save(replace(toy.measure(), cases=[case]))
+    markup = render(toy, "::: table double-1m")
+    assert elements(markup, "tr") == [
+        "Contender|On the GPU|From eager Python|Of ceiling|Error|Memory|",
+        "double.py|10.0 µs 1.20× win|50.0 µs 0.50× loss|80% 800 GB/s|1.0×10⁻⁸|4 MiB|",
+        "torch.compile|12.0 µs fastest rival|60.0 µs 0.42×|67% 667 GB/s|1.0×10⁻⁸|4 MiB|",
+        "PyTorch|20.0 µs 0.60×|25.0 µs fastest rival|40% 400 GB/s|1.0×10⁻⁸|4 MiB|",
         "Liger|not available in this run|",
     ]
+    assert "within 2.0% on the GPU or 10.0% from eager Python is a tie" in markup
+
+
+def test_cases_names_the_fastest_rival_by_each_clock(toy: Toy) -> None:
+    toy.save(replace(toy.measure(), cases=[COSTLY_LAUNCH]))
+    assert elements(render(toy, "::: cases double"), "td")[:2] == [
+        "10.0 µs 1.20× win rival: 12.0 µs torch.compile|",
+        "50.0 µs 0.50× loss rival: 25.0 µs PyTorch|",
+    ]
+
+
+@pytest.mark.parametrize("directive", ["::: table double-1m", "::: cases double"])
+def test_a_case_with_no_rival_has_both_times_and_no_verdict(toy: Toy, directive: str) -> None:
+    toy.save(replace(toy.measure(), cases=[replace(COSTLY_LAUNCH, rivals={})]))
+    assert elements(render(toy, directive), "td")[:2] == ["10.0 µs –|", "50.0 µs –|"]
+
+
+@pytest.mark.parametrize("directive", ["::: table double-1m", "::: cases double"])
+def test_a_model_that_was_timed_once_does_not_pass_for_timed_twice(toy: Toy, directive: str):
+    ours, rivals = {"scale/double.py": timing(10, 10)}, {"PyTorch": timing(20, 20)}
+    toy.save(replace(toy.measure(), cases=[replace(CASE, snippets=ours, rivals=rivals)]))
+    assert "|By the wall clock|Of ceiling|" in read(toy, directive)
 
 
 @pytest.mark.parametrize("directive", ["::: table double-1m", "::: cases double"])
@@ -48,7 +73,11 @@ def test_the_error_can_be_left_out(toy: Toy, directive: str) -> None:
 
 def test_cases_shows_wins_losses_and_ties_alike(toy: Toy) -> None:
     rows = elements(render(toy, "::: cases double double-1024 double-32768"), "tr")[1:]
-    assert [row.split("|")[4] for row in rows] == ["1.20× win", "0.30× loss", "0.99× tie"]
+    assert [re.findall(r"[\d.]+× \w+", row.partition("|")[2]) for row in rows] == [
+        ["1.20× win", "1.13× win"],
+        ["0.30× loss", "0.38× loss"],
+        ["0.99× tie", "0.99× tie"],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from toy_project import CASE, Toy, with_failure
+from toy_project import COSTLY_LAUNCH, Toy, timing, with_failure
 from toy_site import KERNEL
 from triton_measured import cli
 from triton_measured.evidence.errors import ProjectError
@@ -28,16 +28,26 @@ def test_the_real_readme_agrees_with_the_records() -> None:
 
 def test_the_command_rewrites_only_the_figures(toy: Toy, monkeypatch, capsys) -> None:
     toy.write("README.md", OLD)
-    toy.save(replace(toy.measure(), cases=[replace(CASE, label="a|<b>")]))
+    toy.save(replace(toy.measure(), cases=[replace(COSTLY_LAUNCH, label="a|<b>")]))
     monkeypatch.setattr(Project, "locate", lambda: toy.project)
     assert [cli.main(["readme"]), cli.main(["readme"])] == [0, 0]
     assert capsys.readouterr().out == "wrote README.md\nREADME.md is up to date\n"
     text = read_source(toy.root / "README.md")
     assert text.startswith(BEFORE)
     assert text.endswith(AFTER)
-    assert r"| a\|\<b\> | 1.20× torch.compile | 1.20× torch.compile |" in text
-    assert "1 won, 0 tied, 0 lost" in text
+    assert r"| a\|\<b\> | 1.20× torch.compile | 0.50× PyTorch |" in text
+    assert "| On the GPU | From eager Python |" in text
+    assert "| 1 won, 0 tied, 0 lost | 0 won, 0 tied, 1 lost |" in text
     assert "9.99" not in text
+
+
+def test_each_column_has_its_own_worst_case(toy: Toy) -> None:
+    toy.write("README.md", OLD)
+    slow = replace(COSTLY_LAUNCH, name="slow", snippets={"scale/double.py": timing(24.0, 26.0)})
+    toy.save(replace(toy.measure(), cases=[slow, replace(COSTLY_LAUNCH, sweep="Size", size=1)]))
+    text = readme.regenerated(toy.project)
+    assert "| 0.50× torch.compile | 0.96× PyTorch |" in text
+    assert "| Its worst case | 0.50× torch.compile | 0.50× PyTorch |" in text
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The two times that a record holds for each contender. Every verdict is by one of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 from triton_measured.evidence.schema import TimedCase, Timing
 
@@ -24,3 +24,10 @@ LOOP = Clock(
     lambda case: case.noise if case.loop_noise is None else case.loop_noise,
 )
 CLOCKS = (GPU, LOOP)
+_WALL = replace(LOOP, name="by the wall clock")
+
+
+def clocks_of(cases: Iterable[TimedCase]) -> tuple[Clock, ...]:
+    """Both, except for a whole model: it is timed once, and records that time in both fields."""
+    timings = (t for case in cases for t in (*case.snippets.values(), *case.rivals.values()))
+    return (_WALL,) if all(timing.time_us == timing.loop_us for timing in timings) else CLOCKS

@@ -1,13 +1,16 @@
 """The figures in README.md. No build reads that file, so a command writes them into it."""
 
 import re
+from collections.abc import Sequence
 
+from triton_measured.evidence.clocks import CLOCKS
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
+from triton_measured.evidence.ratios import VERDICTS
 from triton_measured.evidence.source import read_source
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.measurements import Measurements, Withheld
-from triton_measured.pages.standings import Score, Standing, gallery_files, standing
+from triton_measured.pages.standings import Score, Standing, gallery_files, standings
 
 _BLOCK = re.compile(
     r"(?s)<!-- figures: (?P<names>[^\n]*) -->\n(?P<body>.*?)<!-- end of figures -->"
@@ -42,24 +45,38 @@ def update(project: Project) -> str:
 
 def _figures(measurements: Measurements, names: list[str]) -> str:
     project = measurements.project
-    mains = [standing(measurements, file).main for file in gallery_files(project)]
-    wins, ties, losses = (sum(s.verdict == word for s in mains) for word in ("win", "tie", "loss"))
+    gallery = [standings(measurements, file) for file in gallery_files(project)]
+    shown = [standings(measurements, project.find_snippet(name)) for name in names]
+    headings = ["File", "Case", *(clock.heading for clock in CLOCKS)]
+    totals = [_totals(by_one_clock) for by_one_clock in zip(*gallery, strict=True)]
     lines = [
         "",
-        "| File | Main case | Speed over the fastest rival | In its worst case |",
-        "|---|---|---|---|",
-        *(_row(standing(measurements, project.find_snippet(name))) for name in names),
+        _line(*headings),
+        "|---" * len(headings) + "|",
+        *(line for both in shown for line in _rows(both)),
+        _line(f"All {len(gallery)} files", "Their main cases", *totals),
         "",
-        f"Main cases of all {len(mains)} files: {wins} won, {ties} tied, {losses} lost.",
-        provenance_of_all(score.measured.record for score in mains),
+        provenance_of_all(both[0].main.measured.record for both in gallery),
         "",
     ]
     return "".join(f"{line}\n" for line in lines)
 
 
-def _row(result: Standing) -> str:
-    link = f"[{result.snippet.file.name}](snippets/{result.snippet.path})"
-    cells = [link, _plain(result.main.label), _against(result.main), _against(result.worst)]
+def _rows(both: list[Standing]) -> list[str]:
+    snippet, label = both[0].snippet, _plain(both[0].main.label)
+    link = f"[{snippet.file.name}](snippets/{snippet.path})"
+    return [
+        _line(link, label, *(_against(found.main) for found in both)),
+        _line("", "Its worst case", *(_against(found.worst) for found in both)),
+    ]
+
+
+def _totals(results: Sequence[Standing]) -> str:
+    wins, ties, losses = (sum(r.main.verdict == word for r in results) for word in VERDICTS)
+    return f"{wins} won, {ties} tied, {losses} lost"
+
+
+def _line(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 

@@ -1,9 +1,9 @@
 """Which files the gallery holds, and how each stands against its fastest rivals."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from triton_measured.evidence import ratios
+from triton_measured.evidence.clocks import CLOCKS, GPU, Clock
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
 from triton_measured.evidence.schema import Timing
@@ -37,10 +37,11 @@ def arithmetic_ceiling(measured: Measured) -> float:
 
 @dataclass(frozen=True)
 class Score:
-    """One file in one case, beside the fastest rival."""
+    """One file in one case, beside the rival that is fastest by one clock."""
 
     measured: Measured
     ours: Timing
+    clock: Clock
 
     @property
     def label(self) -> str:
@@ -48,7 +49,7 @@ class Score:
 
     @property
     def rival_name(self) -> str:
-        return self.measured.fastest_rival()
+        return self.measured.fastest_rival(self.clock)
 
     @property
     def rival(self) -> Timing:
@@ -56,11 +57,11 @@ class Score:
 
     @property
     def speedup(self) -> float:
-        return self.rival.time_us / self.ours.time_us
+        return ratios.speedup(self.ours, self.rival, self.clock)
 
     @property
-    def verdict(self) -> Literal["win", "tie", "loss"]:
-        return ratios.verdict(self.measured.case, self.ours, self.rival)
+    def verdict(self) -> ratios.Verdict:
+        return ratios.verdict(self.measured.case, self.ours, self.rival, self.clock)
 
     @property
     def ratio(self) -> str:
@@ -84,7 +85,10 @@ class Score:
 
 @dataclass(frozen=True)
 class Standing:
+    """One file in all its cases, by one clock."""
+
     snippet: SnippetFile
+    clock: Clock
     scores: list[Score]  # every case in which it has a rival, in the order of the run
 
     @property
@@ -101,13 +105,13 @@ class Standing:
         return min(self.scores, key=lambda score: score.speedup)
 
 
-def standing(measurements: Measurements, snippet: SnippetFile) -> Standing:
+def standing(measurements: Measurements, snippet: SnippetFile, clock: Clock = GPU) -> Standing:
     """Raises `Withheld` unless the file was timed as it is now."""
     scores = []
     if snippet.declaration.is_timed:
         measurements.timed_evidence(snippet)
         scores = [
-            Score(measured, measurements.snippet_timing(measured, snippet))
+            Score(measured, measurements.snippet_timing(measured, snippet), clock)
             for measured in measurements.cases(snippet.topic)
             if snippet.path in measured.case.snippets and measured.case.rivals
         ]
@@ -115,4 +119,9 @@ def standing(measurements: Measurements, snippet: SnippetFile) -> Standing:
         raise ProjectError(
             f"{snippet.path} is in the gallery, so it needs a timed case and a rival"
         )
-    return Standing(snippet, scores)
+    return Standing(snippet, clock, scores)
+
+
+def standings(measurements: Measurements, snippet: SnippetFile) -> list[Standing]:
+    """One for each of `CLOCKS`."""
+    return [standing(measurements, snippet, clock) for clock in CLOCKS]

@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
+from triton_measured.evidence.clocks import CLOCKS
 from triton_measured.evidence.project import SnippetFile
 from triton_measured.pages import catalogue, listings
 from triton_measured.pages.captions import provenance
-from triton_measured.pages.directives.scoreboard import verdict_of
-from triton_measured.pages.figures import duration, memory
+from triton_measured.pages.figures import memory
 from triton_measured.pages.markup import Content, beneath, labelled_cells, table, tag
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
-from triton_measured.pages.standings import Score, Standing, standing
+from triton_measured.pages.standings import Score, Standing, standings
+from triton_measured.pages.verdicts import result
 
-_HEADINGS = ("Case", "Speed-up", "Time", "Memory")
-_LAUNCH_BOUND = 1.5  # a call that takes this many times its time on the GPU is mostly Python
+_HEADINGS = ("Case", *(clock.heading for clock in CLOCKS), "Memory")
 
 
 @directive
@@ -65,49 +65,53 @@ def _hardware(page: Page, snippet: SnippetFile) -> str:
 
 
 def _speed(page: Page, snippet: SnippetFile) -> Markup:
-    result = standing(page.measurements, snippet)
-    roles: dict[str, list[str]] = {}
-    for role, score in (("main", result.main), ("best", result.best), ("worst", result.worst)):
-        roles.setdefault(score.measured.case.name, []).append(role)
-    scores = {score.measured.case.name: score for score in result.scores}
-    rows = [_row(scores[name], ", ".join(held).capitalize()) for name, held in roles.items()]
-    main, name = result.main, snippet.file.name
-    caption = [
-        f"The main case reaches {main.share:.0%} of the ceiling ({main.limit}). ",
-        _from_python(result),
-    ]
+    both = standings(page.measurements, snippet)
+    on_gpu, name = both[0], snippet.file.name
+    scores = {score.measured.case.name: score for score in on_gpu.scores}
+    rows = [_row(scores[case], words) for case, words in _roles(both).items()]
+    main = on_gpu.main
+    caption = f"On the GPU, the main case reaches {main.share:.0%} of the ceiling ({main.limit})."
     everything = [
-        table(_HEADINGS, map(_row, result.scores), f"Every case of {name}", "tm-timings"),
+        _table(map(_row, on_gpu.scores), f"Every case of {name}"),
         tag("p", provenance(main.measured.record)),
     ]
     parts: list[Content] = [
-        table(_HEADINGS, rows, f"The speed of {name}", "tm-timings"),
+        _table(rows, f"The speed of {name}"),
         tag("p", caption, class_="tm-kernel__note"),
         _fold(f"All {len(scores)} cases", everything) if len(scores) > len(rows) else None,
     ]
     return tag("figure", parts, class_="tm-figure", data_search_exclude="")
 
 
+def _roles(both: list[Standing]) -> dict[str, str]:
+    """Case → why the card shows it. A role names its clock only where the clocks disagree."""
+    roles = {both[0].main.measured.case.name: ["main"]}
+    for role in ("best", "worst"):
+        holders = {found.clock: getattr(found, role).measured.case.name for found in both}
+        if len(set(holders.values())) == 1:
+            roles.setdefault(holders[CLOCKS[0]], []).append(role)
+        else:
+            for clock, case in holders.items():
+                roles.setdefault(case, []).append(f"{role} {clock.name}")
+    return {case: ", ".join(held) for case, held in roles.items()}
+
+
+def _table(rows: Content, name: str) -> Markup:
+    return table(_HEADINGS, rows, name, "tm-timings tm-by-clock")
+
+
 def _row(score: Score, role: str = "") -> Markup:
     cells: list[Content] = [
-        [verdict_of(score), beneath(score.rival_name)],
-        [duration(score.ours.time_us), beneath(duration(score.rival.time_us))],
+        *(result(score.measured, score.ours, clock) for clock in CLOCKS),
         [memory(score.ours.peak_mib), beneath(memory(score.rival.peak_mib))],
     ]
-    name = tag("th", [tag("b", role), " "] if role else None, score.label, scope="row")
-    return tag("tr", name, labelled_cells(_HEADINGS[1:], cells))
-
-
-def _from_python(result: Standing) -> str:
-    """The loss that time on the GPU hides, where a case is small enough to show it."""
-    score = min(result.scores, key=lambda score: score.ours.time_us)
-    if score.ours.loop_us < _LAUNCH_BOUND * score.ours.time_us:
-        return ""
-    name, rival = min(score.measured.case.rivals.items(), key=lambda item: item[1].loop_us)
-    return (
-        f"In a Python loop its shortest case ({score.label}) takes {duration(score.ours.loop_us)}"
-        f" a call, against {duration(rival.loop_us)} for {name}."
+    name = tag(
+        "th",
+        [tag("b", role[0].upper() + role[1:]), " "] if role else None,
+        score.label,
+        scope="row",
     )
+    return tag("tr", name, labelled_cells(_HEADINGS[1:], cells))
 
 
 def _paragraphs(docstring: str) -> list[Markup]:

@@ -1,20 +1,20 @@
-"""All that a reader measured of the files to copy, in columns beside the project's card."""
+"""All that a reader measured of the files to copy, each case above the project's own."""
 
 from collections.abc import Iterator
 
 from markupsafe import Markup
 
+from triton_measured.evidence.clocks import CLOCKS
 from triton_measured.evidence.project import SnippetFile
 from triton_measured.pages import markup
-from triton_measured.pages.directives.timings import speedup_and_verdict
-from triton_measured.pages.figures import duration
-from triton_measured.pages.markup import Content, join, labelled_cells, tag
+from triton_measured.pages.markup import Content, beneath, join, labelled_cells, tag
 from triton_measured.pages.measurements import Measurements, OwnCard, Withheld
 from triton_measured.pages.own_cards import labelled
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.pages.verdicts import result
 
-_HEADINGS = ("File and case", "Your time", "Your speed-up", "Our H100", "Our speed-up")
+_HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
 
 
 @directive
@@ -28,7 +28,7 @@ def _summary(page: Page, card: OwnCard) -> Markup:
     rows = [row for snippet in copies for row in _rows(page.measurements, card, snippet)]
     name = f"The files to copy on {card.name}, and on the H100"
     parts = (
-        markup.table(_HEADINGS, rows, name, "tm-timings tm-by-card") if rows else None,
+        markup.table(_HEADINGS, rows, name, "tm-timings tm-by-clock tm-by-card") if rows else None,
         tag("figcaption", "Each speed-up is over the fastest rival that ran on the same card."),
         _notes(card),
     )
@@ -42,19 +42,21 @@ def _rows(project: Measurements, card: OwnCard, snippet: SnippetFile) -> Iterato
         return
     for case in (measured.case for measured in card.cases(snippet.topic)):
         if case.sweep is None and snippet.path in case.snippets:
-            cells = [*_cells(card, case.name, snippet), *_cells(project, case.name, snippet)]
-            name = [tag("code", snippet.file.name), tag("small", case.label, class_="tm-beneath")]
-            yield tag("tr", tag("th", name, scope="row"), labelled_cells(_HEADINGS[1:], cells))
+            name = [tag("code", snippet.file.name), beneath(case.label, " ")]
+            yield _row(card, case.name, snippet, name)
+            yield _row(project, case.name, snippet, tag("small", "The same on our H100"))
 
 
-def _cells(measurements: Measurements, case: str, snippet: SnippetFile) -> list[Content]:
+def _row(measurements: Measurements, case: str, snippet: SnippetFile, name: Content) -> Markup:
     try:
         measured, timing = measurements.timing(case, snippet.path)
     except Withheld:
-        return ["withheld", "–"]
+        gap = tag("td", "withheld", colspan=len(CLOCKS))
+        return tag("tr", tag("th", name, scope="row"), gap)
     absent = ", ".join(measured.case.missing_rivals)
-    note = tag("small", f" without {absent}", class_="tm-beneath tm-wraps") if absent else None
-    return [duration(timing.time_us), [speedup_and_verdict(measured, timing), note]]
+    note = beneath(f"without {absent}", " ") if absent else None
+    cells = labelled_cells(_HEADINGS[1:], [result(measured, timing, clock) for clock in CLOCKS])
+    return tag("tr", tag("th", name, note, scope="row"), cells)
 
 
 def _notes(card: OwnCard) -> Content:

@@ -23,7 +23,7 @@ Metric = Callable[[Measured, Timing], float]
 _METRICS: dict[str, tuple[Metric, str]] = {
     "rate": (Measured.rate, "{unit} (higher is faster)"),
     "time": (lambda _, timing: timing.time_us, "µs on the GPU (lower is faster)"),
-    "loop": (lambda _, timing: timing.loop_us, "µs a call from Python (lower is faster)"),
+    "loop": (lambda _, timing: timing.loop_us, "µs from eager Python (lower is faster)"),
 }
 _USUAL_RIVALS = (
     "PyTorch",

@@ -1,16 +1,18 @@
 """Where a file's speed on the newest Triton differs from its speed on the oldest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from markupsafe import Markup
 
 from triton_measured.evidence import drift
+from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
 from triton_measured.evidence.drift import Pair
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.extras import covered
 from triton_measured.evidence.project import SnippetFile
 from triton_measured.evidence.results import BRIEF_ENVIRONMENT, TIMED_ENVIRONMENT, TRITON_VERSIONS
-from triton_measured.evidence.schema import Record
+from triton_measured.evidence.schema import Record, Timing
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.figures import duration
@@ -20,7 +22,7 @@ from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
 
 OLD, NEW = TRITON_VERSIONS
-_HEADINGS = ("File and case", f"Triton {OLD}", f"Triton {NEW}", f"Speed on {NEW}", "Margin")
+_HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
 _LOOKS = {"faster": "win", "slower": "loss", "same": "tie"}
 
 
@@ -37,9 +39,10 @@ class _Change:
 
 
 class _Comparison:
-    """Every case that a file, as it is now, has run on both versions."""
+    """Every case that a file, as it is now, has run on both versions, by one clock."""
 
-    def __init__(self, measurements: Measurements) -> None:
+    def __init__(self, measurements: Measurements, clock: Clock = GPU) -> None:
+        self.clock = clock
         self.gaps: list[Withheld] = []
         self.records: list[Record] = []
         entries = [
@@ -74,7 +77,7 @@ class _Comparison:
         self.records += [old, new]
         before = {case.name: case for case in old.cases if snippet.path in case.snippets}
         return [
-            Pair(before[case.name], case)
+            Pair(before[case.name], case, self.clock)
             for case in new.cases
             if case.name in before and snippet.path in case.snippets
         ]
@@ -84,16 +87,21 @@ class _Comparison:
 def version_timings(page: Page, *, show: str = "different") -> Markup:
     if show not in ("different", "same"):
         raise ProjectError(f"show= is different or same, not {show!r}")
-    comparison = _Comparison(page.measurements)
-    chosen = [c for c in comparison.changes if (c.verdict == "same") == (show == "same")]
+    comparisons = [_Comparison(page.measurements, clock) for clock in CLOCKS]
+    chosen = [
+        both
+        for both in zip(*(comparison.changes for comparison in comparisons), strict=True)
+        if all(change.verdict == "same" for change in both) == (show == "same")
+    ]
     if show == "different":
-        chosen.sort(key=lambda change: change.ratio)
+        chosen.sort(key=lambda both: (both[0].verdict == "same", both[0].ratio))
     name = f"Cases {'within' if show == 'same' else 'beyond'} the noise, from Triton {OLD} to {NEW}"
     grid = markup.table(_HEADINGS, map(_row, chosen), name, "tm-timings tm-by-version")
     caption = [
-        "Small figures are the fastest eager rival's.",
-        provenance_of_all(comparison.records),
-        *(page.withhold(gap, f"Withheld: {gap}") for gap in comparison.gaps),
+        f"Each ratio is the speed on {NEW} over that on {OLD}. Beneath it are the times on {OLD}"
+        f" and {NEW}: ours, then those of the fastest eager rival.",
+        provenance_of_all(comparisons[0].records),
+        *(page.withhold(gap, f"Withheld: {gap}") for gap in comparisons[0].gaps),
     ]
     parts = (
         tag("p", name, class_="tm-figure__title"),
@@ -103,32 +111,50 @@ def version_timings(page: Page, *, show: str = "different") -> Markup:
     return tag("figure", parts, class_="tm-figure", data_search_exclude="")
 
 
-def _row(change: _Change) -> Markup:
-    pair, path = change.pair, change.snippet.path
-    rival = next(iter(pair.rivals), None)
-    times: list[Content] = [
-        [
-            duration(case.snippets[path].time_us),
-            beneath(duration(case.rivals[rival].time_us), f" {rival}: ") if rival else None,
-        ]
-        for case in (pair.old, pair.new)
+def _row(both: Sequence[_Change]) -> Markup:
+    snippet, pair = both[0].snippet, both[0].pair
+    is_retuned = pair.old.snippets[snippet.path].config != pair.new.snippets[snippet.path].config
+    name = [
+        tag("code", snippet.file.name),
+        beneath(pair.old.label, " "),
+        beneath(f"another configuration on {NEW}", " ") if is_retuned else None,
     ]
-    is_retuned = pair.old.snippets[path].config != pair.new.snippets[path].config
-    speed = [
+    return tag("tr", tag("th", name, scope="row"), labelled_cells(_HEADINGS[1:], map(_cell, both)))
+
+
+def _cell(change: _Change) -> Content:
+    pair, path = change.pair, change.snippet.path
+
+    def times(old: Timing, new: Timing) -> str:
+        return " → ".join(duration(pair.clock.time_us(timing)) for timing in (old, new))
+
+    return [
         f"{change.ratio:.2f}× ",
         badge(change.verdict, _LOOKS[change.verdict]),
-        beneath("another configuration", " ") if is_retuned else None,
+        " ",
+        tag("small", f"margin\u00a0{change.margin:.1%}"),
+        beneath(times(pair.old.snippets[path], pair.new.snippets[path]), " "),
+        [
+            beneath(f"{name}: {times(pair.old.rivals[name], pair.new.rivals[name])}", " ")
+            for name in pair.rivals[:1]
+        ],
     ]
-    cells = labelled_cells(_HEADINGS[1:], [*times, speed, f"{change.margin:.1%}"])
-    name = [tag("code", change.snippet.file.name), beneath(pair.old.label, " ")]
-    return tag("tr", tag("th", name, scope="row"), cells)
 
 
 @inline_function
 def version_tally(measurements: Measurements, verdict: str) -> int:
+    return _tally(measurements, verdict, GPU)
+
+
+@inline_function
+def loop_version_tally(measurements: Measurements, verdict: str) -> int:
+    return _tally(measurements, verdict, LOOP)
+
+
+def _tally(measurements: Measurements, verdict: str, clock: Clock) -> int:
     if verdict not in (*_LOOKS, "any"):
         raise ProjectError(f"a verdict is {', '.join(_LOOKS)} or any, not {verdict!r}")
-    return sum(verdict in ("any", c.verdict) for c in _Comparison(measurements).changes)
+    return sum(verdict in ("any", c.verdict) for c in _Comparison(measurements, clock).changes)
 
 
 @inline_function
