@@ -278,25 +278,27 @@ FP32_TILES = {
     128: (Tile(16, 16, 8, 1),) * 3,
     256: (Tile(16, 16, 8, 1),) * 3,
 }
-SMALL_KEYS, SMALL_QUERIES = 128, 2**20  # keys, and elements of q
 
 
 @lru_cache
-def plan(kernel: int, q_shape: Any, k_shape: Any, itemsize: int, device: torch.device) -> Any:
-    """For one of KERNELS: whether it gets descriptors, its grid, and its settings."""
+def plan(kernel: Any, q_shape: Any, k_shape: Any, dtype: Any, device: Any, *key: Any) -> Any:
+    """Whether to use descriptors, the tile, the grid, and a list in which to keep the compiled
+    kernel. `key` is all else that Triton compiles for, so that such calls share no list."""
     (batch, n_heads, n_queries, width), (_, kv_heads, n_keys, _) = q_shape, k_shape
-    describes = itemsize == 2 and width % 8 == 0
+    describes = dtype.itemsize == 2 and width % 8 == 0
     if describes and not INTERPRETED:
         # Making descriptors takes Python longer than the GPU needs for a small problem.
-        is_small = n_keys <= SMALL_KEYS and math.prod(q_shape) <= SMALL_QUERIES
+        is_small = n_keys <= 128 and math.prod(q_shape) <= 2**20
         major = torch.cuda.get_device_properties(device).major
         describes = major in (9, 10) and not torch.version.hip and not is_small
     dim = max(triton.next_power_of_2(width), 16)
-    tiles = HOPPER_TILES if describes else OTHER_TILES if itemsize == 2 else FP32_TILES
-    tile = tiles[max(dim, 64)][kernel]
-    if KERNELS[kernel] is dk_dv_kernel:
-        return describes, (batch * kv_heads * triton.cdiv(n_keys, tile.keys),), dim, tile
-    return describes, (batch * n_heads * triton.cdiv(n_queries, tile.queries),), dim, tile
+    tiles = HOPPER_TILES if describes else OTHER_TILES if dtype.itemsize == 2 else FP32_TILES
+    tile = tiles[max(dim, 64)][KERNELS.index(kernel)]
+    if kernel is dk_dv_kernel:
+        programs = batch * kv_heads * triton.cdiv(n_keys, tile.keys)
+    else:
+        programs = batch * n_heads * triton.cdiv(n_queries, tile.queries)
+    return describes, dim, tile, (programs, 1, 1), []
 
 
 def aligned(x: Tensor) -> Tensor:
@@ -319,24 +321,30 @@ def launch(
     kernel: Any, by_query: list[Tensor], by_key: list[Tensor], numbers: list[Any], rule: Any
 ) -> None:
     """Each kernel takes tensors shaped as q, then as k, then those with a number for each query."""
-    q, q_shape, k_shape = by_query[0], by_query[0].shape, by_key[0].shape
-    describes, grid, dim, tile = plan(KERNELS.index(kernel), q_shape, k_shape, q.itemsize, q.device)
+    q, k, rule = by_query[0], by_key[0], (*rule[:-1], BIASES[rule[-1]])
+    strides = [None if x is None else x.stride() for x in by_query + by_key + numbers]
+    key = q.shape, k.shape, q.dtype, q.device, rule, *strides
+    describes, dim, tile, grid, kept = plan(kernel, *key)
 
     def view(x: Tensor, rows: int, columns: int) -> Any:
         if describes:
             return TensorDescriptor.from_tensor(x, [1, 1, rows, columns])
-        return x, *x.stride()[:3], *tuple(x.shape)[2:]
+        return x, *x.stride()[:3], x.size(2), x.size(3)
 
-    *limits, bias = rule
+    arguments = (
+        *[view(x, tile.queries, dim) for x in by_query],
+        *[view(x, tile.keys, dim) for x in by_key],
+        *[None if x is None else view(x, 1, tile.queries) for x in numbers],
+        q.size(1), q.size(1) // k.size(1), q.size(2), k.size(2), *rule,
+    )  # fmt: skip
     with torch.cuda.device_of(q):
-        kernel[grid](
-            *[view(x, tile.queries, dim) for x in by_query],
-            *[view(x, tile.keys, dim) for x in by_key],
-            *[None if x is None else view(x, 1, tile.queries) for x in numbers],
-            q_shape[1], q_shape[1] // k_shape[1], q_shape[2], k_shape[2], *limits, BIASES[bias],
-            DIM=dim, BLOCK_Q=tile.queries, BLOCK_K=tile.keys,
+        if kept:
+            kept[0](*arguments, dim, tile.queries, tile.keys)
+        elif compiled := kernel[grid](
+            *arguments, DIM=dim, BLOCK_Q=tile.queries, BLOCK_K=tile.keys,
             num_warps=tile.warps, num_stages=tile.stages,
-        )  # fmt: skip
+        ):  # fmt: skip
+            kept.append(compiled[grid])
 
 
 def attention_forward(
@@ -412,9 +420,9 @@ def check_tensor(name: str, tensor: Tensor) -> None:
         raise TypeError(f"{name} is bf16, which Triton's interpreter computes wrongly")
     if not (tensor.is_cuda or INTERPRETED):
         raise ValueError(f"{name} is on {tensor.device}: use a GPU, or set TRITON_INTERPRET=1")
-    if tensor.ndim != 4 or tensor.shape[2] >= 2**29 or tensor.shape[3] > 256:
+    if len(shape := tensor.shape) != 4 or shape[2] >= 2**29 or shape[3] > 256:
         wanted = "[batch, heads, a length under 2**29, a width of 256 at most]"
-        raise ValueError(f"{name} must be {wanted}, but is {tuple(tensor.shape)}")
+        raise ValueError(f"{name} must be {wanted}, but is {tuple(shape)}")
 
 
 def check_together(q: Tensor, k: Tensor, v: Tensor) -> None:
@@ -442,7 +450,7 @@ def check_options(
         raise ValueError(f"softcap must be a positive finite number or None, not {softcap!r}")
     if not (isinstance(offset, int) and abs(offset) < 2**29):
         raise ValueError(f"query_offset must be an integer within ±2**29, not {offset!r}")
-    if bias not in list(BIASES):
+    if bias is not None and bias not in list(BIASES):
         raise ValueError(f"bias must be one of {list(BIASES)}, not {bias!r}")
 
 
@@ -469,7 +477,7 @@ def attention(
     low, high = query_offset - reach, query_offset + (0 if causal else reach)
     # endregion
     low, high = max(low, -(2**29)), min(high, 2**29)  # so that sums of them fit in 32 bits
-    rule = low, high, query_offset, scale, softcap, bias
+    rule = low, high, query_offset, float(scale), softcap and float(softcap), bias
     if is_watched(q, k, v):
         return Attention.apply(q, k, v, rule)
     return attention_forward(q, k, v, False, *rule)[0]

@@ -139,43 +139,63 @@ def floats(like: Tensor, *shape: int) -> Tensor:
 
 
 @lru_cache
-def plan(n_classes: int, most: int) -> tuple[int, int]:
-    """The block, and how many of them cover a row."""
-    block = min(triton.next_power_of_2(n_classes), most)
-    return block, triton.cdiv(n_classes, block)
+def forward_plan(n_rows: int, n_classes: int, strides: Any, ignore_index: int) -> tuple[Any, Any]:
+    block = min(triton.next_power_of_2(n_classes), 16384)
+    find_losses = prepare(
+        loss_kernel, (n_rows,), *strides, n_classes, ignore_index,
+        ADJACENT=strides[1] == 1, BLOCK=block, num_warps=max(block // 2048, 1),
+    )  # fmt: skip
+    return find_losses, prepare(mean_kernel, (1,), n_rows, ignore_index, BLOCK=4096, num_warps=8)
+
+
+@lru_cache
+def backward_plan(n_rows: int, n_classes: int, strides: Any, ignore_index: int, flat: bool) -> Any:
+    block = min(triton.next_power_of_2(n_classes), 2048)
+    grid, numbers = (n_rows * triton.cdiv(n_classes, block),), (*strides, n_classes, ignore_index)
+    return prepare(gradient_kernel, grid, *numbers, CONTIGUOUS=flat, BLOCK=block)
 
 
 def cross_entropy_forward(
     logits: Tensor, target: Tensor, ignore_index: int, take_mean: bool, train: bool
 ) -> tuple[Tensor, Tensor]:
-    logits = as_rows(logits)
-    (n_rows, n_classes), strides = logits.shape, logits.stride()
-    losses, (block, _) = floats(logits, *target.shape), plan(n_classes, 16384)
-    stats: Any = floats(logits, n_rows, 2) if train else None  # each row's maximum and sum
-    loss = floats(logits) if take_mean else losses
-    with torch.cuda.device_of(logits):
-        loss_kernel[(n_rows,)](
-            logits, target, losses, stats, *strides, n_classes, ignore_index,
-            ADJACENT=strides[1] == 1, BLOCK=block, num_warps=max(block // 2048, 1),
-        )  # fmt: skip
-        if take_mean:
-            mean_kernel[(1,)](losses, target, loss, n_rows, ignore_index, BLOCK=4096, num_warps=8)
-    return loss, stats
+    logits, losses = as_rows(logits), floats(logits, *target.shape)
+    stats: Any = floats(logits, target.numel(), 2) if train else None  # each row's maximum and sum
+    find_losses, find_mean = forward_plan(*logits.shape, logits.stride(), ignore_index)
+    find_losses(logits, target, losses, stats)
+    if not take_mean:
+        return losses, stats
+    mean = floats(logits)
+    find_mean(losses, target, mean)
+    return mean, stats
 
 
 def cross_entropy_backward(
     logits: Tensor, target: Tensor, stats: Tensor, d_losses: Tensor, ignore_index: int
 ) -> Tensor:
     d_logits, logits = contiguous_like(logits), as_rows(logits)
-    (n_rows, n_classes), d_losses = logits.shape, d_losses.expand(target.shape).reshape(-1)
-    block, n_blocks = plan(n_classes, 2048)
-    with torch.cuda.device_of(logits):
-        gradient_kernel[(n_rows * n_blocks,)](
-            logits, target, stats, d_losses, d_logits,
-            *logits.stride(), d_losses.stride(0), n_classes, ignore_index,
-            CONTIGUOUS=logits.is_contiguous(), BLOCK=block,
-        )  # fmt: skip
+    d_losses = d_losses.expand(target.shape).reshape(-1)
+    strides = *logits.stride(), d_losses.stride(0)
+    launch = backward_plan(*logits.shape, strides, ignore_index, logits.is_contiguous())
+    launch(logits, target, stats, d_losses, d_logits)
     return d_logits
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:
@@ -251,7 +271,7 @@ def cross_entropy(
     if reduction not in ("mean", "sum", "none"):
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', but is {reduction!r}")
 
-    inputs = logits, target.contiguous(), ignore_index, reduction == "mean"
+    inputs = logits, target.contiguous(), int(ignore_index), reduction == "mean"
     if is_watched(logits, target):
         loss = CrossEntropy.apply(*inputs)
     else:

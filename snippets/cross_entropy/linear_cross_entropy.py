@@ -218,7 +218,7 @@ def linear_cross_entropy(
 
     rows, labels = x.reshape(target.numel(), x.shape[-1]), target.reshape(-1).contiguous()
     needs = [tensor.requires_grad and torch.is_grad_enabled() for tensor in (x, weight)]
-    return LinearCrossEntropy.apply(rows, weight, needs, labels, (ignore_index, chunks))
+    return LinearCrossEntropy.apply(rows, weight, needs, labels, (int(ignore_index), chunks))
 
 
 if __name__ == "__main__":

@@ -208,11 +208,11 @@ def layer(
 
 
 def rare_words(new: Inputs) -> tuple[torch.Tensor, ...]:
-    """No label is among the last 50 words, and their logits are 8 lower than the others'."""
-    x, weight, _ = layer(512)(new)
+    """No label is among the last 2,000 words, and their logits are 8 lower than the others'."""
+    x, weight, _ = layer(64, classes=4000)(new)
     x[:, 0], weight[:, 0] = 1, 0
-    weight[50:, 0] = -8
-    return x, weight, new.integers(50, 512)
+    weight[2000:, 0] = -8
+    return x, weight, new.integers(2000, 64)
 
 
 def by_chunks(module: ModuleType) -> list[Row]:
@@ -265,6 +265,7 @@ linear = Snippet(
         Case(
             "rare words, with a loss scale of 65,536",
             rare_words,
+            {"chunks": 1},  # each further chunk rounds once more, which other cases judge
             dtypes=[torch.float16],
             upstream=lambda new: torch.tensor(65536.0, device=new.device),
             autocast=True,

@@ -4,6 +4,7 @@ x: a tensor of fp32, fp16 or bf16, copied first unless it is contiguous. Returns
 """
 
 import zlib
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -35,18 +36,39 @@ def contiguous_like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
+@lru_cache
+def plan(kernel: Any, n: int) -> Any:
+    return prepare(kernel, (triton.cdiv(n, 1024),), n, BLOCK=1024)
+
+
 def squared_relu_forward(x: Tensor) -> Tensor:
-    y, n = contiguous_like(x), x.numel()
-    with torch.cuda.device_of(x):
-        forward_kernel[((n + 1023) // 1024,)](x.contiguous(), y, n, BLOCK=1024)
+    y = contiguous_like(x)
+    plan(forward_kernel, x.numel())(x.contiguous(), y)
     return y
 
 
 def squared_relu_backward(x: Tensor, dy: Tensor) -> Tensor:
-    dx, n = contiguous_like(x), x.numel()
-    with torch.cuda.device_of(x):
-        backward_kernel[((n + 1023) // 1024,)](x.contiguous(), dy.contiguous(), dx, n, BLOCK=1024)
+    dx = contiguous_like(x)
+    plan(backward_kernel, x.numel())(x.contiguous(), dy.contiguous(), dx)
     return dx
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

@@ -4,7 +4,7 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import inf, nan
 from types import ModuleType
 from typing import Any
@@ -88,12 +88,24 @@ def in_a_loop(calls: dict[str, Callable[[], object]]) -> list[Row]:
     return [{"Call": name, "µs": round(statistics.median(us), 1)} for name, us in samples.items()]
 
 
+def planned_anew(kernel: Any, *inputs: torch.Tensor) -> torch.Tensor:
+    """A launcher as the steps write it."""
+    out, n = torch.empty_like(inputs[0]), inputs[0].numel()
+    with torch.cuda.device_of(out):
+        kernel[(triton.cdiv(n, 1024),)](*inputs, out, n, BLOCK=1024)
+    return out
+
+
 def always_an_operator(module: ModuleType) -> tuple[Function, Function]:
     """The forward pass as a custom operator, and an autograd.Function over one for each pass."""
-    forward, backward = (
-        torch.library.custom_op(f"ladder::{function.__name__}", function, mutates_args=())
-        for function in (module.squared_relu_forward, module.squared_relu_backward)
-    )
+
+    @torch.library.custom_op("ladder::forward", mutates_args=())
+    def forward(x: torch.Tensor) -> torch.Tensor:
+        return planned_anew(module.forward_kernel, x)
+
+    @torch.library.custom_op("ladder::backward", mutates_args=())
+    def backward(x: torch.Tensor, dy: torch.Tensor) -> torch.Tensor:
+        return planned_anew(module.backward_kernel, x, dy)
 
     class Both(torch.autograd.Function):
         @staticmethod
@@ -113,6 +125,8 @@ def ladder(module: ModuleType) -> list[Row]:
     x = torch.ones(4096, dtype=torch.bfloat16, device="cuda")
     y, kernel, (operator, both) = x.clone(), module.forward_kernel, always_an_operator(module)
 
+    plain, kept = partial(planned_anew, kernel), module.plan(kernel, 4096)
+
     def checked(function: Function) -> Callable[[], object]:
         return lambda: (module.check_tensor("x", x), function(x))
 
@@ -120,12 +134,13 @@ def ladder(module: ModuleType) -> list[Row]:
         {
             "One PyTorch operation": lambda: torch.relu(x),
             "The launch alone": lambda: kernel[(4,)](x, y, 4096, BLOCK=1024),
-            "+ a new output": lambda: kernel[(4,)](x, module.contiguous_like(x), 4096, BLOCK=1024),
-            "+ the grid and the device": lambda: module.squared_relu_forward(x),
-            "+ checks": checked(module.squared_relu_forward),
+            "+ a new output": lambda: kernel[(4,)](x, torch.empty_like(x), 4096, BLOCK=1024),
+            "+ the grid and the device": lambda: plain(x),
+            "+ checks": checked(plain),
             "+ a custom operator": checked(operator),
             "+ an autograd.Function": checked(both),
-            "as_needed.py": lambda: module.squared_relu(x),
+            "A prepared launch alone": lambda: kept(x, y),
+            "as_needed.py, all told": lambda: module.squared_relu(x),
         }
     )
 

@@ -162,10 +162,11 @@ def launch_one_row(
     (N, K), (block_n, block_k, warps, eviction) = weight.shape, tile
     while block_k >= max(2 * K, 256):  # take more rows where they are short
         block_n, block_k = block_n * 2, block_k // 2
-    one_row_kernel[(math.ceil(N / block_n),)](
-        x, weight, bias, y, x.stride(1), weight.stride(0), stride_of(bias), N, K,
+    prepare(
+        one_row_kernel, (math.ceil(N / block_n),),
+        x.stride(1), weight.stride(0), stride_of(bias), N, K,
         ACTIVATION=activation, EVICTION=eviction, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps,
-    )  # fmt: skip
+    )(x, weight, bias, y)  # fmt: skip
 
 
 def launch_with_descriptors(
@@ -174,27 +175,29 @@ def launch_with_descriptors(
 ) -> None:  # fmt: skip
     (M, N), K, (block_m, block_n, block_k, warps, stages) = y.shape, x.shape[1], tile
     n_tiles, waves = tiles_and_waves(M, N, tile, card_of(x.device)[0])
-    tiles_kernel[(math.ceil(n_tiles / waves),)](
-        TensorDescriptor.from_tensor(x, [block_m, block_k]),
-        TensorDescriptor.from_tensor(weight, [block_n, block_k]),
-        bias,
-        TensorDescriptor.from_tensor(y, [block_m, block_n]) if is_describable(y) else y,
-        M, N, K, None, None, stride_of(bias),
-        ACTIVATION=activation, FAST_TANH=fast_tanh, FLATTEN=True,
-        BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps, num_stages=stages,
-    )  # fmt: skip
+    with torch.cuda.device_of(x):
+        tiles_kernel[(math.ceil(n_tiles / waves),)](
+            TensorDescriptor.from_tensor(x, [block_m, block_k]),
+            TensorDescriptor.from_tensor(weight, [block_n, block_k]),
+            bias,
+            TensorDescriptor.from_tensor(y, [block_m, block_n]) if is_describable(y) else y,
+            M, N, K, None, None, stride_of(bias),
+            ACTIVATION=activation, FAST_TANH=fast_tanh, FLATTEN=True,
+            BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k, num_warps=warps, num_stages=stages,
+        )  # fmt: skip
 
 
 def launch_with_pointers(
     x: Tensor, weight: Tensor, bias: Tensor | None, y: Tensor, activation: str | None, tile: Tile
 ) -> None:
     (M, N), K, (block_m, block_n, block_k, warps, stages) = y.shape, x.shape[1], tile
-    tiles_kernel[(math.ceil(M / block_m) * math.ceil(N / block_n),)](
-        x, weight, bias, y, M, N, K, x.stride(), weight.stride(), stride_of(bias),
+    prepare(
+        tiles_kernel, (math.ceil(M / block_m) * math.ceil(N / block_n),),
+        M, N, K, x.stride(), weight.stride(), stride_of(bias),
         ACTIVATION=activation, FAST_TANH=False, FLATTEN=False,
         BLOCK_M=block_m, BLOCK_N=block_n, BLOCK_K=block_k * 2 // x.itemsize,
         num_warps=warps, num_stages=stages,
-    )  # fmt: skip
+    )(x, weight, bias, y)  # fmt: skip
 
 
 def stride_of(bias: Tensor | None) -> int:
@@ -234,19 +237,36 @@ def project(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | No
     y = x.new_empty(M, N)
     if M * N == 0:
         return y
-    with torch.cuda.device_of(x):
-        # region: dispatch
-        if M == 1 and weight.stride(1) == 1:
-            launch_one_row(x, weight, bias, y, activation, ROW_TILE)
-        elif not (has_copy_engine and is_describable(weight) and K % 8 == 0):
-            launch_with_pointers(x, weight, bias, y, activation, best_tile(M, N, slots, False))
-        elif M <= FEW_ROWS_TILE[0] and K % 16 == 0 and x.is_contiguous():
-            launch_with_pointers(x, weight, bias, y, activation, FEW_ROWS_TILE)
-        else:
-            x = x if is_describable(x) else x.clone(memory_format=torch.contiguous_format)
-            launch_with_descriptors(x, weight, bias, y, activation, best_tile(M, N, slots, True))
-        # endregion
+    # region: dispatch
+    if M == 1 and weight.stride(1) == 1:
+        launch_one_row(x, weight, bias, y, activation, ROW_TILE)
+    elif not (has_copy_engine and is_describable(weight) and K % 8 == 0):
+        launch_with_pointers(x, weight, bias, y, activation, best_tile(M, N, slots, False))
+    elif M <= FEW_ROWS_TILE[0] and K % 16 == 0 and x.is_contiguous():
+        launch_with_pointers(x, weight, bias, y, activation, FEW_ROWS_TILE)
+    else:
+        x = x if is_describable(x) else x.clone(memory_format=torch.contiguous_format)
+        launch_with_descriptors(x, weight, bias, y, activation, best_tile(M, N, slots, True))
+    # endregion
     return y
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

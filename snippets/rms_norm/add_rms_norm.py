@@ -1,7 +1,7 @@
 """A residual connection and the RMSNorm that follows it, in one pass, with gradients.
 
-x, residual: [..., N] in any layout, of one dtype (fp32, fp16 or bf16); under autocast they are cast
-to the wider of the two. weight: [N] of any float dtype, or None. An eps of None is fp32's. With
+x, residual: [..., N] in any layout, of one dtype (fp32, fp16 or bf16); under autocast two dtypes
+become fp32. weight: [N] of any float dtype, or None. An eps of None is fp32's. With
 h = x + residual, returns (F.rms_norm(h, [N], weight, eps), h), contiguous and in h's dtype.
 The weight gradient is the same on every run on one kind of GPU.
 An input is copied first if its leading dimensions cannot be viewed as one.
@@ -141,27 +141,34 @@ def add_rms_norm_backward_kernel(
     # endregion
 
 
-@lru_cache
-def forward_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, Any]]:
-    """The grid and the tile: whole rows if they fit, and several if they are short."""
+def tile_for(n_cols: int) -> dict[str, Any]:
+    """Whole rows if they fit, and several if they are short."""
     cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
     rows = max(2048 // cols, 1)
-    tile = {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols}
-    return (triton.cdiv(n_rows, rows),), tile | {"num_warps": rows * cols // 512}
+    warps = rows * cols // 512
+    return {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols, "num_warps": warps}
 
 
 @lru_cache
-def backward_plan(n_rows: int, n_cols: int, itemsize: int, device: torch.device) -> tuple[Any, Any]:
-    """Groups of programs share the rows: enough to fill the GPU, no more.
+def forward_plan(shape: tuple[int, int], strides: Any, eps: float) -> Any:
+    tile = tile_for(shape[1])
+    grid = (triton.cdiv(shape[0], tile["BLOCK_ROWS"]),)
+    return prepare(add_rms_norm_kernel, grid, *strides, *shape, float(eps), **tile)
+
+
+@lru_cache
+def backward_plan(shape: Any, strides: Any, itemsize: int, device: Any) -> tuple[Any, int]:
+    """The launch, and how many groups share the rows: enough programs to fill the GPU, no more.
     So few cannot keep memory busy unless each loads its next tiles ahead, in STAGES."""
-    tile = forward_plan(n_rows, n_cols)[1].copy()
+    tile = tile_for(shape[1])
     cols = tile["BLOCK_COLS"]
     elements = 8192 if cols >= 4096 else 4096 if cols >= 1024 else 2048
     tile |= {"BLOCK_ROWS": elements // cols, "num_warps": max(elements // 1024, 4)}
     tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
     slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
-    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(n_cols, cols))
-    return (triton.cdiv(n_cols, cols), min(triton.cdiv(n_rows, elements // cols), groups)), tile
+    strips, blocks = triton.cdiv(shape[1], cols), triton.cdiv(shape[0], tile["BLOCK_ROWS"])
+    groups = min(triton.cdiv(slots * 8192 // elements, strips), blocks)
+    return prepare(add_rms_norm_backward_kernel, (strips, groups), *strides, *shape, **tile), groups
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -183,11 +190,7 @@ def add_rms_norm_forward(
     rstd: Any = per_row(x) if train else None
     if x.numel() > 0:
         x, residual = as_rows(x), as_rows(residual)
-        (grid, tile), strides = forward_plan(*x.shape), (x.stride(), residual.stride())
-        with torch.cuda.device_of(x):
-            add_rms_norm_kernel[grid](
-                x, residual, weight, y, h, rstd, *strides, *x.shape, eps, **tile
-            )
+        forward_plan(x.shape, (x.stride(), residual.stride()), eps)(x, residual, weight, y, h, rstd)
     return y, h, rstd
 
 
@@ -198,18 +201,33 @@ def add_rms_norm_backward(
     dx, d_residual = contiguous_like(h), contiguous_like(h)
     if h.numel() == 0:
         return dx, d_residual, torch.zeros_like(weight)
-    h, dy, dh = as_rows(h), as_rows(dy), as_rows(dh)
+    h, dy, dh, dots = as_rows(h), as_rows(dy), as_rows(dh), None
     (n_rows, n_cols), strides = h.shape, (h.stride(), dy.stride())
-    grid, tile = backward_plan(n_rows, n_cols, h.itemsize, h.device)
-    dots, partial = None if tile["HELD"] else per_row(h), rstd.new_empty(grid[1], n_cols)
-    with torch.cuda.device_of(h):
-        if not tile["HELD"]:
-            row_dots_kernel[(n_rows,)](h, weight, dy, dots, *strides, n_cols, BLOCK=2048)
-        add_rms_norm_backward_kernel[grid](
-            h, weight, rstd, dy, dh, dots, dx, d_residual, partial, *strides, dh.stride(),
-            n_rows, n_cols, **tile,
-        )  # fmt: skip
+    if n_cols > MAX_HELD:
+        dots = per_row(h)
+        prepare(row_dots_kernel, (n_rows,), *strides, n_cols, BLOCK=2048)(h, weight, dy, dots)
+    launch, n_groups = backward_plan(h.shape, (*strides, dh.stride()), h.itemsize, h.device)
+    partial = rstd.new_empty(n_groups, n_cols)
+    launch(h, weight, rstd, dy, dh, dots, dx, d_residual, partial)
     return dx, d_residual, partial.sum(0).to(weight.dtype)  # in a fixed order, unlike atomic adds
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

@@ -122,27 +122,34 @@ def rms_norm_backward_kernel(
     # endregion
 
 
-@lru_cache
-def forward_plan(n_rows: int, n_cols: int) -> tuple[tuple[int], dict[str, Any]]:
-    """The grid and the tile: whole rows if they fit, and several if they are short."""
+def tile_for(n_cols: int) -> dict[str, Any]:
+    """Whole rows if they fit, and several if they are short."""
     cols = triton.next_power_of_2(n_cols) if n_cols <= MAX_HELD else MAX_HELD // 2
     rows = max(2048 // cols, 1)
-    tile = {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols}
-    return (triton.cdiv(n_rows, rows),), tile | {"num_warps": rows * cols // 512}
+    warps = rows * cols // 512
+    return {"BLOCK_ROWS": rows, "BLOCK_COLS": cols, "HELD": n_cols <= cols, "num_warps": warps}
 
 
 @lru_cache
-def backward_plan(n_rows: int, n_cols: int, itemsize: int, device: torch.device) -> tuple[Any, Any]:
-    """Groups of programs share the rows: enough to fill the GPU, no more.
+def forward_plan(shape: tuple[int, int], strides: Any, eps: float) -> Any:
+    tile = tile_for(shape[1])
+    grid = (triton.cdiv(shape[0], tile["BLOCK_ROWS"]),)
+    return prepare(rms_norm_kernel, grid, *strides, *shape, float(eps), **tile)
+
+
+@lru_cache
+def backward_plan(shape: Any, strides: Any, itemsize: int, device: Any) -> tuple[Any, int]:
+    """The launch, and how many groups share the rows: enough programs to fill the GPU, no more.
     So few cannot keep memory busy unless each loads its next tiles ahead, in STAGES."""
-    tile = forward_plan(n_rows, n_cols)[1].copy()
+    tile = tile_for(shape[1])
     cols = tile["BLOCK_COLS"]
     elements = 8192 if cols >= 4096 else 4096 if cols >= 1024 else 2048
     tile |= {"BLOCK_ROWS": elements // cols, "num_warps": max(elements // 1024, 4)}
     tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
     slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
-    groups = triton.cdiv(slots * 8192 // elements, triton.cdiv(n_cols, cols))
-    return (triton.cdiv(n_cols, cols), min(triton.cdiv(n_rows, elements // cols), groups)), tile
+    strips, blocks = triton.cdiv(shape[1], cols), triton.cdiv(shape[0], tile["BLOCK_ROWS"])
+    groups = min(triton.cdiv(slots * 8192 // elements, strips), blocks)
+    return prepare(rms_norm_backward_kernel, (strips, groups), *strides, *shape, **tile), groups
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -162,9 +169,7 @@ def rms_norm_forward(x: Tensor, weight: Tensor, eps: float, train: bool) -> tupl
     rstd: Any = per_row(x) if train else None
     if x.numel() > 0:
         x = as_rows(x)
-        grid, tile = forward_plan(*x.shape)
-        with torch.cuda.device_of(x):
-            rms_norm_kernel[grid](x, weight, y, rstd, x.stride(), *x.shape, eps, **tile)
+        forward_plan(x.shape, (x.stride(),), eps)(x, weight, y, rstd)
     return y, rstd
 
 
@@ -172,19 +177,35 @@ def rms_norm_backward(x: Tensor, weight: Tensor, rstd: Tensor, dy: Tensor) -> tu
     dx = contiguous_like(x)
     if x.numel() == 0:
         return dx, torch.zeros_like(weight)
-    x, dy = as_rows(x), as_rows(dy)
+    x, dy, dots = as_rows(x), as_rows(dy), None
     (n_rows, n_cols), strides = x.shape, (x.stride(), dy.stride())
-    grid, tile = backward_plan(n_rows, n_cols, x.itemsize, x.device)
-    dots, partial = None if tile["HELD"] else per_row(x), rstd.new_empty(grid[1], n_cols)
-    with torch.cuda.device_of(x):
-        if not tile["HELD"]:
-            row_dots_kernel[(n_rows,)](x, weight, dy, dots, *strides, n_cols, BLOCK=2048)
-        rms_norm_backward_kernel[grid](
-            x, weight, rstd, dy, dots, dx, partial, *strides, n_rows, n_cols, **tile
-        )
+    if n_cols > MAX_HELD:
+        dots = per_row(x)
+        prepare(row_dots_kernel, (n_rows,), *strides, n_cols, BLOCK=2048)(x, weight, dy, dots)
+    launch, n_groups = backward_plan(x.shape, strides, x.itemsize, x.device)
+    partial = rstd.new_empty(n_groups, n_cols)
+    launch(x, weight, rstd, dy, dots, dx, partial)
     # region: reduce
     return dx, partial.sum(0).to(weight.dtype)  # in a fixed order, unlike atomic adds
     # endregion
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

@@ -198,11 +198,13 @@ def loading_ahead(module: ModuleType) -> list[Row]:
     """The backward pass alone, with and without the loads of later tiles in flight."""
     x, dy, weight = sized(2, 65536, 4096)(Inputs("stages", torch.bfloat16, "cuda"))
     rstd = module.rms_norm_forward(x, weight, EPS, train=True)[1]
-    grid, tile = module.backward_plan(*x.shape, x.itemsize, x.device)
+    prepare, plan = module.prepare, module.backward_plan.__wrapped__
 
     def backward(stages: int) -> None:
-        plan = grid, tile | {"STAGES": stages}
-        with mock.patch.object(module, "backward_plan", return_value=plan):
+        def with_stages(*arguments: Any, **settings: Any) -> Any:
+            return prepare(*arguments, **settings | {"STAGES": stages})
+
+        with mock.patch.multiple(module, prepare=with_stages, backward_plan=plan):
             module.rms_norm_backward(x, weight, rstd, dy)
 
     times = median_times_us({stages: partial(backward, stages) for stages in (1, 3)})

@@ -8,7 +8,6 @@ are copied. Returns a new contiguous tensor, computed in fp32 and differentiable
 A position outside 0 to P - 1 turns its token's rotated features into NaN.
 """
 
-import math
 import zlib
 from functools import lru_cache
 from typing import Any
@@ -90,29 +89,44 @@ def contiguous_like(tensor: Tensor) -> Tensor:
 
 
 @lru_cache
-def plan(d: int, pairs: int) -> dict[str, int]:
-    return {
-        "BLOCK_TOKENS": max(1024 // triton.next_power_of_2(d), 1),
-        "BLOCK_PAIRS": triton.next_power_of_2(max(pairs, 1)),
-        "BLOCK_REST": triton.next_power_of_2(max(d - 2 * pairs, 1)),
-    }
+def plan(x_shape: Any, table_shape: Any, strides: Any, interleaved: bool, inverse: bool) -> Any:
+    (batch, n_heads, n_tokens, d), (n_positions, pairs) = x_shape, table_shape
+    block_tokens = max(1024 // triton.next_power_of_2(d), 1)
+    return prepare(
+        rotary_kernel, (batch * n_heads * triton.cdiv(n_tokens, block_tokens),),
+        *strides, n_heads, n_tokens, n_positions,
+        D=d, PAIRS=pairs, INTERLEAVED=interleaved, INVERSE=inverse, BLOCK_TOKENS=block_tokens,
+        BLOCK_PAIRS=triton.next_power_of_2(max(pairs, 1)),
+        BLOCK_REST=triton.next_power_of_2(max(d - 2 * pairs, 1)),
+    )  # fmt: skip
 
 
 def rotate(
     x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor, interleaved: bool, inverse: bool
 ) -> Tensor:
     y = contiguous_like(x)
-    if y.numel() == 0:
-        return y
-    (batch, n_heads, n_tokens, d), (n_positions, pairs) = x.shape, cos.shape
-    blocks = plan(d, pairs)
-    with torch.cuda.device_of(x):
-        rotary_kernel[(batch * n_heads * math.ceil(n_tokens / blocks["BLOCK_TOKENS"]),)](
-            x, cos, sin, positions, y, x.stride(), cos.stride(), sin.stride(), positions.stride(),
-            n_heads, n_tokens, n_positions,
-            D=d, PAIRS=pairs, INTERLEAVED=interleaved, INVERSE=inverse, **blocks,
-        )  # fmt: skip
+    if y.numel() > 0:
+        strides = x.stride(), cos.stride(), sin.stride(), positions.stride()
+        plan(x.shape, cos.shape, strides, interleaved, inverse)(x, cos, sin, positions, y)
     return y
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

@@ -136,15 +136,35 @@ def load_pair(y_ptr, dy_ptr, dy_col_stride, cols, width):
     return y.to(tl.float32), dy.to(tl.float32)
 
 
-@lru_cache
-def plan(n_rows: int, n_cols: int, row_stride: int) -> tuple[tuple[int], dict[str, int]]:
+def tile_for(n_rows: int, n_cols: int, row_stride: int) -> tuple[tuple[int], dict[str, int]]:
     """The grid, and the tile that one program holds."""
-    block_cols = min(triton.next_power_of_2(n_cols), MAX_HELD)
+    cols = min(triton.next_power_of_2(n_cols), MAX_HELD)
     # In a transposed matrix the neighbours in memory are in the next row, so take many rows.
-    elements = MAX_HELD if row_stride == 1 else max(block_cols, 1024)
-    block_rows, warps = elements // block_cols, min(elements // 512, 16)
-    tile = {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "num_warps": warps}
-    return (triton.cdiv(n_rows, block_rows),), tile
+    elements = MAX_HELD if row_stride == 1 else max(cols, 1024)
+    tile = {"BLOCK_ROWS": elements // cols, "BLOCK_COLS": cols}
+    return (triton.cdiv(n_rows, elements // cols),), tile | {"num_warps": min(elements // 512, 16)}
+
+
+@lru_cache
+def forward_plan(n_rows: int, n_cols: int, strides: tuple[int, ...], contiguous: bool) -> Any:
+    # region: choose
+    misaligned = contiguous and n_cols % 16 != 0
+    if n_cols <= (1024 if misaligned else MAX_HELD):
+        grid, tile = tile_for(n_rows, n_cols, strides[0])
+        return prepare(softmax_held_kernel, grid, n_rows, n_cols, *strides, **tile)
+    # Larger programs for the widest rows: fewer run at once, so their rows still fit in L2.
+    block = 32768 if n_cols > 65536 else min(triton.next_power_of_2(n_cols) // 2, 16384)
+    return prepare(
+        softmax_streamed_kernel, (n_rows,), n_cols, *strides,
+        CONTIGUOUS=contiguous, BLOCK=block, num_warps=min(block // 1024, MAX_WARPS), **REGISTER_CAP,
+    )  # fmt: skip
+    # endregion
+
+
+@lru_cache
+def backward_plan(n_rows: int, n_cols: int, strides: tuple[int, ...]) -> Any:
+    (grid, tile), held = tile_for(n_rows, n_cols, strides[0]), n_cols <= MAX_HELD
+    return prepare(softmax_backward_kernel, grid, n_rows, n_cols, *strides, HELD=held, **tile)
 
 
 def as_rows(x: Tensor) -> Tensor:
@@ -157,24 +177,9 @@ def contiguous_like(tensor: Tensor) -> Tensor:
 
 def softmax_forward(x: Tensor) -> Tensor:
     y = contiguous_like(x)
-    if y.numel() == 0:
-        return y
-    x = as_rows(x)
-    (n_rows, n_cols), strides = x.shape, x.stride()
-    with torch.cuda.device_of(x):
-        # region: choose
-        misaligned = n_cols % 16 != 0 and x.is_contiguous()
-        if n_cols <= (1024 if misaligned else MAX_HELD):
-            grid, tile = plan(n_rows, n_cols, strides[0])
-            softmax_held_kernel[grid](x, y, n_rows, n_cols, *strides, **tile)
-        else:
-            # Larger programs for the widest rows: fewer run at once, so their rows still fit in L2.
-            block = 32768 if n_cols > 65536 else min(triton.next_power_of_2(n_cols) // 2, 16384)
-            softmax_streamed_kernel[(n_rows,)](
-                x, y, n_cols, *strides, CONTIGUOUS=x.is_contiguous(), BLOCK=block,
-                num_warps=min(block // 1024, MAX_WARPS), **REGISTER_CAP,
-            )  # fmt: skip
-        # endregion
+    if y.numel() > 0:
+        x = as_rows(x)
+        forward_plan(*x.shape, x.stride(), x.is_contiguous())(x, y)
     return y
 
 
@@ -182,12 +187,26 @@ def softmax_backward(y: Tensor, dy: Tensor) -> Tensor:
     dx = contiguous_like(y)
     if y.numel() > 0:
         dy = as_rows(dy)
-        grid, tile = plan(*dy.shape, dy.stride(0))
-        with torch.cuda.device_of(y):
-            softmax_backward_kernel[grid](
-                y, dy, dx, *dy.shape, *dy.stride(), HELD=dy.shape[1] <= MAX_HELD, **tile
-            )
+        backward_plan(*dy.shape, dy.stride())(y, dy, dx)
     return dx
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

@@ -72,30 +72,48 @@ def as_rows(x: Tensor) -> Tensor:
 
 
 @lru_cache
-def plan(n_rows: int, n_cols: int, is_transposed: bool) -> tuple[tuple[int], dict[str, int]]:
-    """Long runs along a row, unless some input has its neighbours in the next row."""
-    block_cols = min(triton.next_power_of_2(n_cols), 64 if is_transposed else TILE)
-    block_rows = TILE // block_cols
-    grid = (triton.cdiv(n_rows, block_rows) * triton.cdiv(n_cols, block_cols),)
-    return grid, {"BLOCK_ROWS": block_rows, "BLOCK_COLS": block_cols, "num_warps": 8}
-
-
-def launch(kernel: Any, inputs: list[Tensor], *outputs: Tensor) -> Any:
-    if outputs[0].numel() > 0:
-        matrices = [as_rows(tensor) for tensor in inputs]
-        shape, strides = matrices[0].shape, [matrix.stride() for matrix in matrices]
-        grid, tile = plan(*shape, 1 in [row_stride for row_stride, _ in strides])
-        with torch.cuda.device_of(inputs[0]):
-            kernel[grid](*matrices, *outputs, *strides, *shape, **tile)
-    return outputs
+def plan(kernel: Any, n_rows: int, n_cols: int, *strides: tuple[int, ...]) -> Any:
+    # Long runs along a row, unless some input has its neighbours in the next row.
+    widest = 64 if any(row_stride == 1 for row_stride, _ in strides) else TILE
+    cols = min(triton.next_power_of_2(n_cols), widest)
+    tile = {"BLOCK_ROWS": TILE // cols, "BLOCK_COLS": cols, "num_warps": 8}
+    grid = (triton.cdiv(n_rows, TILE // cols) * triton.cdiv(n_cols, cols),)
+    return prepare(kernel, grid, *strides, n_rows, n_cols, **tile)
 
 
 def swiglu_forward(gate: Tensor, up: Tensor) -> Tensor:
-    return launch(swiglu_kernel, [gate, up], contiguous_like(gate))[0]
+    y = contiguous_like(gate)
+    if y.numel() > 0:
+        gate, up = as_rows(gate), as_rows(up)
+        plan(swiglu_kernel, *gate.shape, gate.stride(), up.stride())(gate, up, y)
+    return y
 
 
 def swiglu_backward(gate: Tensor, up: Tensor, dy: Tensor) -> tuple[Tensor, Tensor]:
-    return launch(swiglu_backward_kernel, [gate, up, dy], *map(contiguous_like, (gate, up)))
+    d_gate, d_up = contiguous_like(gate), contiguous_like(up)
+    if dy.numel() > 0:
+        gate, up, dy = as_rows(gate), as_rows(up), as_rows(dy)
+        launch = plan(swiglu_backward_kernel, *dy.shape, gate.stride(), up.stride(), dy.stride())
+        launch(gate, up, dy, d_gate, d_up)
+    return d_gate, d_up
+
+
+@lru_cache
+def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        with torch.cuda.device(device):
+            if kinds in kept:
+                kept[kinds](*tensors, *rest)
+            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[(*grid, 1, 1)]
+
+    return launch
 
 
 def is_watched(*inputs: Any) -> bool:

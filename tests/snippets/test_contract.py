@@ -43,15 +43,16 @@ def test_only_pitfalls_are_wrong(path):
 
 def pattern_of(snippet):
     functions = (node for node in ast.parse(snippet.text).body if isinstance(node, ast.FunctionDef))
-    return [ast.dump(node) for node in functions if node.name in ("is_watched", "operator")]
+    names = "is_watched", "operator", "prepare"
+    return {node.name: ast.dump(node) for node in functions if node.name in names}
 
 
 @pytest.mark.parametrize("snippet", gallery_files(Project.locate()), ids=lambda s: s.path)
 def test_meets_pytorch_as_the_lesson_teaches(snippet):
     """With an operator, a file also gets every check under PyTorch's tracers."""
-    taught = pattern_of(SNIPPETS["integration/as_needed.py"])
-    assert len(taught) == 2
-    assert pattern_of(snippet) == taught, "take is_watched and operator from as_needed.py"
+    found, taught = pattern_of(snippet), pattern_of(SNIPPETS["integration/as_needed.py"])
+    assert found.keys() >= {"is_watched", "operator"}, "take these two from as_needed.py"
+    assert found.items() <= taught.items()
 
 
 def test_no_two_topics_give_a_timed_case_the_same_name():

@@ -36,3 +36,11 @@ def test_a_wrongly_wired_model_is_caught(tmp_path):
     complaints = json.loads(forks.output(script, tmp_path, env=environment("3.9", True)))
     assert complaints
     assert [mutant for mutant, complaint in complaints.items() if not complaint] == []
+
+
+def test_a_fault_that_shows_only_inside_a_program_is_caught(tmp_path):
+    script = Path(__file__).with_name("program_mutants.py")
+    complaints = json.loads(forks.output(script, tmp_path, env=environment("3.9", True)))
+    assert [mutant for mutant, complaint in complaints.items() if not complaint] == []
+    # No measure of the whole tensor sees that the rare words' rows are lost.
+    assert "in one row" in complaints["linear_cross_entropy: rare words"]

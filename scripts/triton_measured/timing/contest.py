@@ -13,7 +13,7 @@ from triton_measured.timing.race import Call, Race, noise
 from triton_measured.verify.accuracy import Accuracy, Mismatch, errors
 from triton_measured.verify.checks import Planned, dtype_name
 from triton_measured.verify.cuda import cuda_rivals
-from triton_measured.verify.launches import described_launches
+from triton_measured.verify.launches import described_launches, forget_plans
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import Trial
 
@@ -101,6 +101,8 @@ class Contest:
 
         def timing(name: str, function: Function) -> Timing:
             low, median, high = statistics.quantiles(race.samples_us[name], n=4)
+            for subject in self.subjects:
+                forget_plans(subject.module)
             with described_launches() as launches:
                 peak = peak_mib(self.calls[name])
             return Timing(

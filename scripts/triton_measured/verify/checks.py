@@ -135,7 +135,9 @@ def _attempt(
         if case.awkward and subject.spec.role != "copy":
             raise Refused(error) from error
         raise
-    for other in range(1, 1 if case.awkward else choices.count):
+    # A second call takes another path, if the first left a compiled kernel with its plan.
+    least = 2 if device != "cpu" and subject.spec.role == "copy" and not case.last_rows else 1
+    for other in range(1, max(least, 1 if case.awkward else choices.count)):
         with pinned_config(number + other):
             found.append(trial.judge(subject))
     return max(found, key=lambda one: one.error)

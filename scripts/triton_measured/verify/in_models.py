@@ -31,7 +31,6 @@ def settings(
             "with all but one argument frozen": in_training.frozen,
             "accumulating gradients": in_training.accumulated,
             "under activation checkpointing": in_training.checkpointed,
-            "a second derivative": in_training.second_derivative,
         }
     if on_gpu:
         checks["in a CUDA graph"] = under_tracing.in_a_graph
@@ -50,6 +49,11 @@ def settings(
         }
     for name, check in checks.items():
         yield name, partial(check, subject, dtypes[0], device)
+    if trains:  # in the widest dtype, since fp16 may have a backward pass of its own
+        yield (
+            "a second derivative",
+            partial(in_training.second_derivative, subject, dtypes[-1], device),
+        )
     case = in_training.with_a_loss_scale(spec.cases[0])
     attempt = partial(in_training.under_autocast, subject, case, device=device)
     for dtype in [dtype for dtype in dtypes if dtype.itemsize == 2] or dtypes[:1]:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 from unittest import mock
 
@@ -63,6 +64,13 @@ def tuning_with(
 
     with mock.patch.object(Autotuner, "run", run):
         yield
+
+
+def forget_plans(module: ModuleType) -> None:
+    """A cached plan may hold a compiled kernel, whose launches `described_launches` cannot see."""
+    for value in vars(module).values():
+        if hasattr(type(value), "cache_clear"):
+            value.cache_clear()
 
 
 @contextlib.contextmanager

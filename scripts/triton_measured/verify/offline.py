@@ -13,6 +13,7 @@ from unittest import mock
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.compiler import CompiledKernel
 from triton.runtime.errors import OutOfResources
 from triton.runtime.jit import JITFunction
 
@@ -66,6 +67,7 @@ def compiling_for(target: Target, enforce_limits: bool = True) -> Iterator[list[
     )
     with (
         mock.patch.object(JITFunction, "run", compile_only),
+        mock.patch.object(CompiledKernel, "__getitem__"),  # a launcher may keep one, and launch it
         mock.patch.object(torch.Tensor, "is_cuda", True),
         mock.patch.object(torch.cuda, "get_device_properties", return_value=properties),
         mock.patch.object(torch.version, "hip", "7.0" if target.is_amd else None),

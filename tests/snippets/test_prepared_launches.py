@@ -1,0 +1,97 @@
+"""A prepared launch must hand the driver just what `kernel[grid]` would have.
+
+The interpreter never takes that path, so this compiles offline and notes what would be launched.
+"""
+
+import json
+import sys
+from unittest import mock
+
+import pytest
+import torch
+from triton.compiler import CompiledKernel
+from triton.runtime.jit import JITFunction
+
+import forks
+from triton_measured.evidence.project import Project
+from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.inputs import Inputs
+from triton_measured.verify.launches import forget_plans
+from triton_measured.verify.loading import load_subjects
+from triton_measured.verify.offline import TARGETS, compiling_for
+from triton_measured.verify.processes import environment
+from triton_measured.verify.trial import Trial
+
+PROJECT = Project.locate()
+PREPARING = [path for path, snippet in PROJECT.snippets.items() if "compiled[" in snippet.text]
+# Most of these share their shapes, and differ in alignment or in strides.
+LOOKALIKES = (
+    "offset ",
+    "transposed x",
+    "transposed gate",
+    "transposed logits",
+    "one row",
+    "views of",
+    "keys enough",
+)
+
+
+@pytest.mark.parametrize(
+    ("path", "version"),
+    [
+        *((path, TRITON_VERSIONS[-1]) for path in PREPARING),
+        ("rms_norm/rms_norm.py", TRITON_VERSIONS[0]),
+    ],
+)
+def test_a_kept_kernel_is_the_one_that_triton_would_choose(path, version):
+    found = json.loads(forks.output(__file__, path, env=environment(version, False)))
+    assert found["prepared"] == found["fresh"]
+    assert found["lookups"] < len(found["prepared"])
+
+
+def described(argument):
+    if isinstance(argument, tuple):
+        return [described(part) for part in argument]
+    if isinstance(argument, torch.Tensor):
+        return [str(argument.dtype), argument.data_ptr() % 16, argument.numel()]
+    return repr(getattr(argument, "block_shape", argument))
+
+
+def compare_launches(subject):
+    launched = []
+
+    def load(kernel):
+        def note(x, y, z, stream, function, metadata, launch, enter, leave, *arguments):
+            launched.append([kernel.hash, x, y, z, *map(described, arguments)])
+
+        kernel.module, kernel._run = "loaded", note
+
+    cases = [subject.spec.cases[0]]
+    cases += [case for case in subject.spec.cases if case.name.startswith(LOOKALIKES)]
+    trials = [
+        Trial(subject.spec.operation, case, Inputs(case.name, dtype, "cpu"), backward)
+        for case in cases
+        for dtype in (torch.float16, torch.bfloat16)[: 2 if case is cases[0] else 1]
+        for backward in {False, subject.spec.differentiable and case is cases[0]}
+    ]
+    run, index = JITFunction.run, CompiledKernel.__getitem__
+    with (
+        compiling_for(TARGETS["sm_90"]),
+        mock.patch.multiple(CompiledKernel, _init_handles=load, __getitem__=index),
+        mock.patch.object(JITFunction, "run", autospec=True, side_effect=run) as lookup,
+    ):
+        for trial in 2 * trials:
+            forget_plans(subject.module)
+            trial.run(subject.launcher)
+        fresh = launched.copy()
+        launched.clear()
+        lookup.reset_mock()
+        for trial in 2 * trials:
+            trial.run(subject.launcher)
+    return {"fresh": fresh, "prepared": launched, "lookups": lookup.call_count}
+
+
+if __name__ == "__main__":
+    topic = PROJECT.topics[PROJECT.snippets[sys.argv[1]].topic]
+    (chosen,) = (one for one in load_subjects(topic) if one.source.path == sys.argv[1])
+    print(json.dumps(compare_launches(chosen)))
