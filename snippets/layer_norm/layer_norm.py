@@ -218,7 +218,7 @@ def layer_norm_forward(
     x: Tensor, weight: Tensor, bias: Tensor, eps: float, activation: str | None, train: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     y = contiguous_like(x)
-    moments: Any = (per_row(x), per_row(x)) if train else (None, None)
+    moments: tuple[Any, Any] = (per_row(x), per_row(x)) if train else (None, None)
     if x.numel() > 0:
         x = as_rows(x)
         forward_plan(x.shape, x.stride(), eps, activation)(x, weight, bias, y, *moments)
@@ -270,7 +270,8 @@ def is_watched(*inputs: Any) -> bool:
     for x in [x for x in inputs if isinstance(x, Tensor)]:
         if unpack_dual(x).tangent is not None:
             raise NotImplementedError("this kernel has no forward-mode derivative")
-        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+        is_plain = type(x) in (Tensor, nn.Parameter) and torch.func.debug_unwrap(x) is x
+        if not is_plain or (x.requires_grad and torch.is_grad_enabled()):
             return True
     return False
 

@@ -226,7 +226,8 @@ def is_watched(*inputs: Any) -> bool:
     for x in [x for x in inputs if isinstance(x, Tensor)]:
         if unpack_dual(x).tangent is not None:
             raise NotImplementedError("this kernel has no forward-mode derivative")
-        if type(x) not in (Tensor, nn.Parameter) or (x.requires_grad and torch.is_grad_enabled()):
+        is_plain = type(x) in (Tensor, nn.Parameter) and torch.func.debug_unwrap(x) is x
+        if not is_plain or (x.requires_grad and torch.is_grad_enabled()):
             return True
     return False
 

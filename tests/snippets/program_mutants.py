@@ -20,6 +20,7 @@ MUTANTS = [
         "while hasattr(torch.ops.triton_measured, name):",
         "if 0:",
     ),
+    ("as_needed", "through torch.func", " and torch.func.debug_unwrap(x) is x", ""),
     ("as_needed", "through make_fx", " or get_proxy_mode()", ""),
     (
         "as_needed",

@@ -41,7 +41,7 @@ def worst_row(result: torch.Tensor, truth: torch.Tensor) -> float:
     finite = truth.isfinite()
     differences = (result.double() - truth).where(finite, 0.0).norm(dim=-1)
     sizes = truth.where(finite, 0.0).norm(dim=-1)
-    return (differences / sizes).where(sizes > 0, 0.0).max().item()
+    return float((differences / sizes).where(sizes > 0, 0.0).max())
 
 
 def compare(

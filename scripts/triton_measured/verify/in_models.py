@@ -44,6 +44,7 @@ def settings(
             "through torch.export": under_tracing.exported,
             "through torch.jit.trace": under_tracing.through_jit_trace,
             "through make_fx": under_tracing.through_make_fx,
+            "through torch.func.functionalize": under_tracing.functionalized,
             "on fake tensors": under_tracing.on_fake_tensors,
             "beside an edited copy of the file": under_tracing.beside_an_edited_copy,
         }

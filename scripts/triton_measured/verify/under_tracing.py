@@ -78,6 +78,18 @@ def through_jit_trace(subject: Subject, dtype: torch.dtype, device: str) -> str:
     return ""
 
 
+def functionalized(subject: Subject, dtype: torch.dtype, device: str) -> str:
+    """Its tensors look ordinary, but have no memory. It may refuse an `autograd.Function`."""
+    trial = first_trial(subject, dtype, device, backward=False)
+    try:
+        trial.compare(trial.run(torch.func.functionalize(subject.launcher)))
+    except RuntimeError as error:
+        if "with functorch transforms" not in str(error):
+            raise
+        return "refused with an error"
+    return ""
+
+
 def through_make_fx(subject: Subject, dtype: torch.dtype, device: str) -> Accuracy:
     """Both passes, on real tensors: there a launch that it cannot see raises no error."""
     trial, launcher = first_trial(subject, dtype, device), subject.launcher
