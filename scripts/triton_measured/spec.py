@@ -70,6 +70,7 @@ class Operation:
     overwriting: Sequence[str] = ()  # rivals that work in place, and so get inputs of their own
     parameters: Sequence[int] = ()  # positions of the arguments that autocast leaves in fp32
     mixed_dtypes: bool = False  # the parameters may have another dtype, with autocast off too
+    cancels: bool = False  # a row can be small because its terms cancel, so rows are not judged
     tables: Sequence[int] = ()  # positions of float arguments with no gradient, of any dtype
 
 

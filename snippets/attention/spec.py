@@ -167,6 +167,7 @@ def against(*rivals: str, products: int = 2, **mask: Any) -> Operation:
         useful_bytes=lambda q, k, v: 2 * q.nbytes + k.nbytes + v.nbytes,
         flops=flops,
         bound="compute",
+        cancels=True,  # dq, for a query that sees two or three keys. SDPA errs there as we do
     )
 
 
@@ -217,6 +218,7 @@ CASES = [
         {"softcap": 1.5, "bias": "alibi"}, compiled=True,
     ),
     Case("several tiles", LONG, dtypes=HALVES),
+    Case("autocast, row by row", sized(1, 2, 40, 16, kv=1, keys=50), dtypes=HALVES, autocast=True),
     Case("keys enough for descriptors", sized(1, 1, 9, 128, keys=300), {}, HALVES, compiled=True),
     Case("several tiles, causal", sized(1, 1, 150, 16, keys=100), CAUSAL, dtypes=HALVES),
     Case("several tiles of fp32", sized(1, 1, 40, 16, keys=70), dtypes=[torch.float32]),

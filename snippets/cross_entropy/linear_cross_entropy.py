@@ -5,9 +5,11 @@ its dtype. target: integers [...]. Returns F.cross_entropy(x @ weight.T, target)
 A label that is neither a class nor ignore_index gives NaN.
 
 The tokens are taken in `chunks` parts, and one part's logits exist at a time. More parts need less
-memory, but each rounds the weight's gradient once more, so the default stays from 4 to 16.
-PyTorch does the products. Gradients are computed in the forward pass, except in fp16: there small
-ones would be lost before a loss scale arrives, so the backward pass makes the logits again.
+memory, but each rounds the weight's gradient once more, so the default is from 4 to 16 parts, or
+fewer where they would have under 512 tokens. PyTorch does the products.
+
+Gradients are computed in the forward pass, except in fp16: there small ones would be lost before a
+loss scale arrives, so the backward pass makes the logits again.
 """
 
 import zlib
@@ -213,7 +215,7 @@ def linear_cross_entropy(
             f"{x.device}, but is {tuple(target.shape)} on {target.device}"
         )
     if chunks is None:
-        chunks = min(max(target.numel() // 4096, 4), 16)
+        chunks = min(max(target.numel() // 4096, 4), 16, target.numel() // 512 or 1)
     elif chunks < 1:
         raise ValueError(f"chunks must be at least 1, but is {chunks}")
 

@@ -1,5 +1,6 @@
 """Cross-entropy: what the snippets must equal, and what they are timed on."""
 
+from dataclasses import replace
 from functools import partial
 from math import inf, nan
 from types import ModuleType
@@ -257,7 +258,7 @@ linear = Snippet(
             layer(3, width=17, classes=32769, labels=[32768, 32767, 32700]),
             compiled=True,
         ),
-        *(Case(f"{n} chunks", layer(11), {"chunks": n}) for n in (1, 16)),
+        *(Case(f"{n} chunks", layer(11), {"chunks": n}) for n in (4, 16)),
         Case("ignored labels", layer(4, labels=[0, -100, 99, -100])),
         Case("every label ignored", layer(2, labels=[-100, -100])),
         Case("a label equal to the vocabulary size", layer(2, labels=[5, 100])),
@@ -265,12 +266,11 @@ linear = Snippet(
         Case(
             "rare words, with a loss scale of 65,536",
             rare_words,
-            {"chunks": 1},  # each further chunk rounds once more, which other cases judge
             dtypes=[torch.float16],
             upstream=lambda new: torch.tensor(65536.0, device=new.device),
             autocast=True,
         ),
-        *with_layouts(layer(11), x=0, weight=1),
+        *(replace(c, options={"chunks": 4}) for c in with_layouts(layer(11), x=0, weight=1)),
         Case(
             "a small model, twice",
             layer(4096, width=256, classes=32000),

@@ -148,7 +148,7 @@ def backward_plan(shape: Any, strides: Any, itemsize: int, device: Any) -> tuple
     tile["STAGES"] = 3 if itemsize == 2 and not torch.version.hip else 1  # shared memory is small
     slots = 2 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
     strips, blocks = triton.cdiv(shape[1], cols), triton.cdiv(shape[0], tile["BLOCK_ROWS"])
-    groups = min(triton.cdiv(slots * 8192 // elements, strips), blocks)
+    groups = min(triton.cdiv(slots * 8192 // elements, strips), blocks) if blocks > 8 else 1
     return prepare(rms_norm_backward_kernel, (strips, groups), *strides, *shape, **tile), groups
 
 
@@ -183,6 +183,9 @@ def rms_norm_backward(x: Tensor, weight: Tensor, rstd: Tensor, dy: Tensor) -> tu
         dots = per_row(x)
         prepare(row_dots_kernel, (n_rows,), *strides, n_cols, BLOCK=2048)(x, weight, dy, dots)
     launch, n_groups = backward_plan(x.shape, strides, x.itemsize, x.device)
+    if n_groups == 1:  # for a few rows, adding up groups would cost more than it saves
+        launch(x, weight, rstd, dy, dots, dx, d_weight := torch.empty_like(weight))
+        return dx, d_weight
     partial = rstd.new_empty(n_groups, n_cols)
     launch(x, weight, rstd, dy, dots, dx, partial)
     # region: reduce
@@ -199,10 +202,12 @@ def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) 
     def launch(*tensors: Any) -> None:
         device = tensors[0].get_device()
         kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        if (run := kept.get(kinds)) and device == torch.cuda.current_device():
+            stream = triton.runtime.driver.active.get_current_stream(device)
+            run(*[t if t is None else t.data_ptr() for t in tensors], *rest, stream=stream)
+            return
         with torch.cuda.device(device):
-            if kinds in kept:
-                kept[kinds](*tensors, *rest)
-            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+            if compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
                 kept[kinds] = compiled[(*grid, 1, 1)]
 
     return launch

@@ -107,10 +107,12 @@ def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) 
     def launch(*tensors: Any) -> None:
         device = tensors[0].get_device()
         kinds = device, *[t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors]
+        if (run := kept.get(kinds)) and device == torch.cuda.current_device():
+            stream = triton.runtime.driver.active.get_current_stream(device)
+            run(*[t if t is None else t.data_ptr() for t in tensors], *rest, stream=stream)
+            return
         with torch.cuda.device(device):
-            if kinds in kept:
-                kept[kinds](*tensors, *rest)
-            elif compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+            if compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
                 kept[kinds] = compiled[(*grid, 1, 1)]
 
     return launch

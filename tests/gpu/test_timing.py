@@ -5,7 +5,7 @@ import pytest
 from triton_measured.timing.ceilings import measure_ceilings
 from triton_measured.timing.contest import CONTROL, Contest
 from triton_measured.timing.first_call import first_call_ms
-from triton_measured.timing.race import ROUNDS, Race
+from triton_measured.timing.race import Race
 from triton_measured.verify.checks import unmet_need
 
 
@@ -40,7 +40,7 @@ def test_case(timed, subjects, benchmark, findings):
     def advance_clock():
         GpuClock.seconds += race.samples_us[CONTROL][-1] / 1e6
 
-    benchmark.pedantic(advance_clock, setup=race.run_round, rounds=ROUNDS)
+    benchmark.pedantic(advance_clock, setup=race.run_round, rounds=race.rounds)
     findings.case(contest.result(race))
 
 

@@ -49,20 +49,26 @@ def test_a_kept_kernel_is_the_one_that_triton_would_choose(path, version):
     assert found["lookups"] < len(found["prepared"])
 
 
-def described(argument):
+def described(argument, tensors):
+    """A tensor and its address come to the same."""
     if isinstance(argument, tuple):
-        return [described(part) for part in argument]
-    if isinstance(argument, torch.Tensor):
-        return [str(argument.dtype), argument.data_ptr() % 16, argument.numel()]
+        return [described(part, tensors) for part in argument]
+    tensor = tensors.get(argument) if isinstance(argument, int) else argument
+    if isinstance(tensor, torch.Tensor):
+        return [str(tensor.dtype), tensor.data_ptr() % 16, tensor.numel()]
     return repr(getattr(argument, "block_shape", argument))
 
 
 def compare_launches(subject):
-    launched = []
+    launched, tensors, data_ptr = [], {}, torch.Tensor.data_ptr
+
+    def address_of(tensor):
+        tensors[data_ptr(tensor)] = tensor
+        return data_ptr(tensor)
 
     def load(kernel):
         def note(x, y, z, stream, function, metadata, launch, enter, leave, *arguments):
-            launched.append([kernel.hash, x, y, z, *map(described, arguments)])
+            launched.append([kernel.hash, x, y, z, described(arguments, tensors)])
 
         kernel.module, kernel._run = "loaded", note
 
@@ -77,6 +83,8 @@ def compare_launches(subject):
     run, index = JITFunction.run, CompiledKernel.__getitem__
     with (
         compiling_for(TARGETS["sm_90"]),
+        mock.patch.object(torch.Tensor, "data_ptr", address_of),
+        mock.patch.object(torch.cuda, "current_device", return_value=-1),
         mock.patch.multiple(CompiledKernel, _init_handles=load, __getitem__=index),
         mock.patch.object(JITFunction, "run", autospec=True, side_effect=run) as lookup,
     ):

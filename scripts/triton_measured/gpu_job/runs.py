@@ -16,6 +16,12 @@ from triton_measured.verify.processes import environment, send_output_to
 
 TIME_OUT_S = 480
 NO_TESTS = 5  # pytest's exit status for a shard that drew none
+PRELOADED = [
+    "pytest",
+    "torch._inductor.compile_fx",
+    "liger_kernel.transformers.functional",
+    "triton_measured.gpu_job.preload",
+]
 
 
 def start_server() -> None:
@@ -23,10 +29,11 @@ def start_server() -> None:
     os.environ.update(
         environment(None, interpret=False),
         PYTEST_DISABLE_PLUGIN_AUTOLOAD="1",
+        PYTORCH_NVML_BASED_CUDA_CHECK="1",  # lets an import ask for a GPU without starting CUDA
         TORCHINDUCTOR_COMPILE_THREADS="1",  # the job already runs a process on each core
     )
     # A module that is not installed is passed over: `triton-measured measure` needs no pytest.
-    multiprocessing.set_forkserver_preload(["pytest", "triton_measured.gpu_job.preload"])
+    multiprocessing.set_forkserver_preload(PRELOADED)
     multiprocessing.forkserver.ensure_running()
 
 

@@ -12,7 +12,7 @@ import torch
 from triton_measured.evidence.schema import Check, TimedCase
 from triton_measured.spec import Timed
 from triton_measured.timing.contest import Contest, timed_cases
-from triton_measured.timing.race import ROUNDS, run_race
+from triton_measured.timing.race import ROUNDS, Race
 from triton_measured.verify.checks import unmet_need
 from triton_measured.verify.loading import Subject
 
@@ -67,4 +67,7 @@ def _check_and_time(contest: Contest) -> tuple[dict[str, Check], TimedCase | Non
     outcomes = contest.check()
     if any(check.outcome != "passed" for check in outcomes.values()):
         return outcomes, None
-    return outcomes, contest.result(run_race(contest.calls, BRIEF_ROUNDS))
+    race = Race(contest.calls)
+    for _ in range(min(race.rounds, BRIEF_ROUNDS)):
+        race.run_round()
+    return outcomes, contest.result(race)

@@ -12,7 +12,8 @@ import torch
 Call = Callable[[], object]
 Name = TypeVar("Name")
 
-ROUNDS = 40
+ROUNDS, FEWEST_ROUNDS = 40, 10
+RACE_SECONDS = 4  # slow contenders get fewer rounds, and vary less in each
 FLUSH_BYTES = 256 * 2**20  # several times any card's L2 cache
 MOST_BACKLOG_SECONDS = 0.01  # a call that takes longer to queue is waiting for the GPU itself
 LOOP_SECONDS = 0.01
@@ -50,7 +51,9 @@ class Race(Generic[Name]):
         self._order = random.Random(0)
         self._flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda").zero_
         for call in (self._flush, *calls.values()):
-            _wall_seconds(call, 2, wait=True)
+            _wall_seconds(call, 1, wait=True)
+        a_round = sum(_wall_seconds(call, 1, wait=True) for call in calls.values())
+        self.rounds = min(max(int(RACE_SECONDS / a_round), FEWEST_ROUNDS), ROUNDS)
         slowest = max(_wall_seconds(call, 3, wait=False) for call in calls.values())
         head_start = min(3 * slowest, MOST_BACKLOG_SECONDS)
         self._backlog = 1 + math.ceil(head_start / _wall_seconds(self._flush, 10, wait=True))
@@ -83,9 +86,9 @@ class Race(Generic[Name]):
         return {name: statistics.median(us) for name, us in self.loop_samples_us().items()}
 
 
-def run_race(calls: Mapping[Name, Call], rounds: int = ROUNDS) -> Race[Name]:
+def run_race(calls: Mapping[Name, Call], rounds: int | None = None) -> Race[Name]:
     race = Race(calls)
-    for _ in range(rounds):
+    for _ in range(rounds or race.rounds):
         race.run_round()
     return race
 

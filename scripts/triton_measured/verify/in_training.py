@@ -136,4 +136,5 @@ def under_autocast(subject: Subject, case: Case, dtype: torch.dtype, device: str
         Inputs(case.name, dtype, device),
         subject.spec.differentiable,
     )
-    return trial.compare(trial.run(autocast(subject.launcher)), by_row=True)
+    by_row = case.autocast or not operation.cancels
+    return trial.compare(trial.run(autocast(subject.launcher)), by_row)
