@@ -28,6 +28,7 @@ copy_in = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
 copy_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
 wait_for_warps = getattr(gl, "barrier", None) or gl.thread_barrier
 
+INTERPRETED = triton.knobs.runtime.interpret
 BLOCK = gl.constexpr(128)  # the rows of every tile: of queries, keys or values
 HALF = gl.constexpr(64)  # the queries that one group of four warps takes
 LAYOUT = gl.NVMMASharedLayout(swizzle_byte_width=128, element_bitwidth=16)
@@ -234,7 +235,7 @@ def check(q: Tensor, k: Tensor, v: Tensor) -> None:
     for name, x in (("q", q), ("k", k), ("v", v)):
         if getattr(x, "dtype", None) not in (torch.float16, torch.bfloat16):
             raise TypeError(f"{name} must be a tensor of fp16 or bf16")
-        if not x.is_cuda or triton.knobs.runtime.interpret:
+        if not x.is_cuda or INTERPRETED:
             raise ValueError(f"{name} must be on a Hopper GPU, with the interpreter off")
         if x.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
@@ -309,7 +310,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, causal: bool = False) -> Tensor:
 
 
 if __name__ == "__main__":
-    if triton.knobs.runtime.interpret or not torch.cuda.is_available():
+    if INTERPRETED or not torch.cuda.is_available():
         raise SystemExit("This file needs a Hopper GPU, and cannot run in the interpreter.")
     torch.manual_seed(0)
     q, k, v = torch.randn(3, 2, 4, 384, 128, device="cuda").half()

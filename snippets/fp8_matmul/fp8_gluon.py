@@ -29,6 +29,7 @@ copy_in = getattr(tma, "async_load", None) or tma.async_copy_global_to_shared
 copy_out = getattr(tma, "async_store", None) or tma.async_copy_shared_to_global
 wait_for_warps = getattr(gl, "barrier", None) or gl.thread_barrier
 
+INTERPRETED = triton.knobs.runtime.interpret
 BLOCK_M, BLOCK_N, BLOCK_K = gl.constexpr(256), gl.constexpr(128), gl.constexpr(128)
 QUARTER = gl.constexpr(64)  # the rows of one product: each group of warps takes two of these
 SLOTS, GROUP = gl.constexpr(4), gl.constexpr(8)
@@ -144,7 +145,7 @@ def check(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> None:
         dtype = torch.float32 if is_scale else torch.float8_e4m3fn
         if getattr(x, "dtype", None) != dtype:
             raise TypeError(f"{name} must be a tensor of {dtype}")
-        if not x.is_cuda or x.device != a.device or triton.knobs.runtime.interpret:
+        if not x.is_cuda or x.device != a.device or INTERPRETED:
             raise ValueError(f"{name} must be on a Hopper GPU with the rest, and not interpreted")
         if x.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} needs a gradient, and this kernel has no backward pass")
@@ -218,7 +219,7 @@ def fp8_matmul(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> Tensor
 
 
 if __name__ == "__main__":
-    if triton.knobs.runtime.interpret or not torch.cuda.is_available():
+    if INTERPRETED or not torch.cuda.is_available():
         raise SystemExit("This file needs a Hopper GPU, and cannot run in the interpreter.")
     torch.manual_seed(0)
     a, weight = torch.randn(2, 400, 656, device="cuda").to(torch.float8_e4m3fn)

@@ -1,5 +1,6 @@
 """What the job's processes share. Nothing here may start CUDA, which does not survive a fork."""
 
+import atexit
 import gc
 
 import torch._dynamo
@@ -10,3 +11,4 @@ import triton.runtime.cache
 torch._inductor.codecache.torch_key()
 triton.runtime.cache.triton_key()
 gc.freeze()  # or each fork's collector would walk, and so copy, all that has been imported
+atexit.register(gc.unfreeze)  # or Triton's native library reports its objects as leaked

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 from markdown import Markdown
 from markdown.blockprocessors import BlockProcessor
 from markdown.extensions import Extension
+from markdown.postprocessors import Postprocessor
 from markdown.preprocessors import Preprocessor
 from markdown.treeprocessors import Treeprocessor
 
@@ -16,7 +17,7 @@ from triton_measured.evidence.project import Project
 from triton_measured.pages import inline, registry
 from triton_measured.pages.markup import separated, tag
 from triton_measured.pages.measurements import Measurements
-from triton_measured.pages.page import Page
+from triton_measured.pages.page import Page, require_no_mistakes
 from triton_measured.pages.quiz import Quizzes
 
 
@@ -36,8 +37,9 @@ class Directives(BlockProcessor):
         assert match is not None
         if before := block[: match.start()].rstrip("\n"):
             self.parser.parseBlocks(parent, [before])
-        html = str(registry.expand(self.page, match[0]))
-        SubElement(parent, "p").text = self.parser.md.htmlStash.store(html)
+        with self.page.noting_mistakes():
+            html = str(registry.expand(self.page, match[0]))
+            SubElement(parent, "p").text = self.parser.md.htmlStash.store(html)
         if after := block[match.end() :].lstrip("\n"):
             blocks.insert(0, after)
 
@@ -77,6 +79,18 @@ class GapNotice(Treeprocessor):
         root.insert(1 if len(root) and root[0].tag == "h1" else 0, notice)
 
 
+class Mistakes(Postprocessor):
+    """For a page that is rendered alone. The site's hooks wait for all pages."""
+
+    def __init__(self, md: Markdown, page: Page) -> None:
+        super().__init__(md)
+        self.page = page
+
+    def run(self, text: str) -> str:
+        require_no_mistakes([self.page])
+        return text
+
+
 class MeasuredExtension(Extension):
     """`root` holds snippets/ and results/. The site's hooks add `page`, to read them only once."""
 
@@ -96,6 +110,8 @@ class MeasuredExtension(Extension):
         md.inlinePatterns.register(inline.Formula(md, page), "tm-formula", 186)
         md.inlinePatterns.register(inline.Unclosed(md, page), "tm-unclosed", 185)
         md.treeprocessors.register(GapNotice(md, page), "tm-gap-notice", 15)
+        if self.page is None:
+            md.postprocessors.register(Mistakes(md, page), "tm-mistakes", 0)
         md.ESCAPED_CHARS = [*md.ESCAPED_CHARS, "$"]
 
 

@@ -17,7 +17,7 @@ from triton_measured.pages import drivers, glossary, lesson, runner_files, site_
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
-from triton_measured.pages.page import Page
+from triton_measured.pages.page import Page, require_no_mistakes
 from triton_measured.runtime import bundle
 
 EXTENSION = "triton_measured.pages.extension"
@@ -75,6 +75,10 @@ def on_page_content(html: str, *, page: SitePage, config: MkDocsConfig, files: F
     with build.pages[page.file.src_uri].blame("front matter"):
         plain_words = lesson.names(page, "plain_words")
         return build.glossary.mark(html, terms.url_relative_to(page.file), plain_words)
+
+
+def on_env(env: Any, *, config: MkDocsConfig, **_: Any) -> None:
+    require_no_mistakes(_build(config).pages.values())
 
 
 def on_page_context(

@@ -26,7 +26,8 @@ class Inline(InlineProcessor):
     def handleMatch(  # type: ignore[override]
         self, m: re.Match[str], data: str
     ) -> tuple[Element | str, int, int]:
-        with self.page.blame(self.unescape(m[0])):
+        result: Element | Markup = Markup()
+        with self.page.noting_mistakes(), self.page.blame(self.unescape(m[0])):
             try:
                 result = self.render(m)
             except Withheld as gap:

@@ -1,6 +1,6 @@
 """What directives and expressions know about the page that they are on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,6 +19,7 @@ class Page:
     site_root: str = ""  # the way from its URL up to the site's: "../../"
     shown: dict[str, SnippetFile] = field(default_factory=dict)  # the snippets that it embeds
     gaps: list[str] = field(default_factory=list)  # why some of its numbers are withheld
+    mistakes: list[str] = field(default_factory=list)  # each fails the build, once all are known
 
     @property
     def project(self) -> Project:
@@ -44,3 +45,16 @@ class Page:
             yield
         except ProjectError as error:
             raise ProjectError(f"{self.name}: {' '.join(source.split())}: {error}") from error
+
+    @contextmanager
+    def noting_mistakes(self) -> Iterator[None]:
+        """Go on after an error, so that one build can list them all."""
+        try:
+            yield
+        except ProjectError as error:
+            self.mistakes.append(str(error))
+
+
+def require_no_mistakes(pages: Iterable[Page]) -> None:
+    if mistakes := [mistake for page in pages for mistake in page.mistakes]:
+        raise ProjectError("\n".join(dict.fromkeys(mistakes)))
