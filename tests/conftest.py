@@ -1,12 +1,10 @@
-"""Shared by all tests. The GPU job loads this too, so it needs nothing installed but pytest."""
+"""Shared by all tests."""
 
 from pathlib import Path
 
 import pytest
 
 from toy_project import Toy
-
-collect_ignore = ["gpu"]  # scripts/gpu-ci names that folder, and only then is it collected
 
 
 def pytest_addoption(parser):

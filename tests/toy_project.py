@@ -5,14 +5,13 @@ from pathlib import Path
 
 from triton_measured.evidence import storage
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import (
+from triton_measured.evidence.release import (
     BRIEF_ENVIRONMENT,
     CPU_ENVIRONMENTS,
     GPU_ENVIRONMENTS,
-    REQUIRED_EXTRAS,
     TIMED_ENVIRONMENT,
-    record_path,
 )
+from triton_measured.evidence.results import REQUIRED_EXTRAS, record_path
 from triton_measured.evidence.schema import (
     Bundle,
     Ceilings,

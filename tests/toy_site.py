@@ -7,7 +7,7 @@ from pathlib import Path
 
 from toy_project import CASE, Toy, timing
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import CPU_ENVIRONMENTS
+from triton_measured.evidence.release import CPU_ENVIRONMENTS
 from triton_measured.evidence.schema import Check, Record
 
 KERNEL = "snippets/scale/double.py"

@@ -19,6 +19,7 @@ from triton_measured.evidence import report
 from triton_measured.evidence.bundles import import_bundle
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
+from triton_measured.evidence.release import GPU_RUNS
 from triton_measured.evidence.results import Results, own_folder
 from triton_measured.evidence.source import read_source
 
@@ -114,6 +115,10 @@ def _parser() -> argparse.ArgumentParser:
     record.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")
     record.add_argument("--drivers", action="store_true", help="only the runs of drivers/")
 
+    refresh = add("refresh", _refresh, "measure what is stale on this GPU, and import it")
+    refresh.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")
+    refresh.add_argument("--release", action="store_true", help="also time whole models again")
+
     bundle = add("import", _import, "bring the records of a GPU job into results/")
     bundle.add_argument("bundle", type=Path, metavar="BUNDLE", help="written by scripts/gpu-ci")
 
@@ -171,7 +176,7 @@ def _refuse_clashes(clashes: list[Path], force: bool) -> None:
 def _verify(project: Project, arguments: argparse.Namespace) -> int:
     topics = project.select_topics(arguments.topics)
     _require_kernel_libraries("verify")
-    from triton_measured.verify.local import verify
+    from triton_measured.gpu_job.verify import verify
 
     return verify(project, topics)
 
@@ -179,7 +184,7 @@ def _verify(project: Project, arguments: argparse.Namespace) -> int:
 def _measure(project: Project, arguments: argparse.Namespace) -> int:
     project.select_topics(arguments.topics)
     _require_kernel_libraries("measure")
-    from triton_measured.gpu_job.own_card import measure
+    from triton_measured.gpu_job.measure import measure
 
     return measure(project, arguments.topics)
 
@@ -232,13 +237,27 @@ def _record(project: Project, arguments: argparse.Namespace) -> int:
     _require_checkout(project, "record")
     topics = [] if arguments.drivers else project.select_topics(arguments.topics)
     _require_kernel_libraries("record")
+    from triton_measured.gpu_job.record import record
     from triton_measured.pages import drivers
-    from triton_measured.verify.recording import record
 
     exit_code = record(project, topics)
     wants_drivers = arguments.drivers or not arguments.topics or drivers.problems(project)
     if wants_drivers and drivers.names(project):
         print(f"wrote {drivers.record(project).relative_to(project.root).as_posix()}")
+    return exit_code
+
+
+def _refresh(project: Project, arguments: argparse.Namespace) -> int:
+    _require_checkout(project, "refresh")
+    _require_kernel_libraries("refresh")
+    from triton_measured.gpu_job.bundle import Request, write_bundle
+
+    arguments.bundle = project.root / "gpu-bundle.json"
+    request = Request(GPU_RUNS, arguments.topics, models=arguments.release, resume=True)
+    write_bundle(project, request, arguments.bundle)
+    exit_code = _import(project, arguments)
+    if not Results(project).problems():
+        _readme(project, arguments)
     return exit_code
 
 

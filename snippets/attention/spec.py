@@ -1,33 +1,24 @@
 """Attention: what the snippets must equal, and what they are timed on."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from math import inf, nan
-from pathlib import Path
-from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import torch
 import torch.nn.functional as F
-import triton
-import triton.language as tl
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Needs,
     Operation,
-    Recording,
     Rival,
     Snippet,
     Timed,
@@ -36,14 +27,6 @@ from triton_measured.spec import (
     with_layouts,
     with_upstream_layouts,
 )
-from triton_measured.timing import profiler
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.accuracy import errors
-from triton_measured.verify.compiler_output import resources
-from triton_measured.verify.loading import load_module
-from triton_measured.verify.machine_code import exponentials, product_loop
-from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.pictures import variants
 
 HALVES = (torch.bfloat16, torch.float16)
 BF16_FP32 = (torch.bfloat16, torch.float32)
@@ -148,7 +131,7 @@ RIVALS = {
     "SDPA, cuDNN": sdpa(SDPBackend.CUDNN_ATTENTION),
     "SDPA, FlashAttention-2": sdpa(SDPBackend.FLASH_ATTENTION),
     "SDPA, memory-efficient": sdpa(SDPBackend.EFFICIENT_ATTENTION),
-    "FlexAttention": prepared(flex),
+    "FlexAttention": prepared(flex, is_eager=False),
 }
 FUSED = "SDPA", "SDPA, cuDNN", "SDPA, FlashAttention-2"
 
@@ -367,91 +350,6 @@ one_pass = Snippet(
 )  # fmt: skip
 
 
-def on_gpu(case: Timed) -> tuple[Tensor, ...]:
-    return case.arguments(Inputs(case.name, case.dtype, "cuda"))
-
-
-def described(tile: tuple[int, ...]) -> Row:
-    return {"Queries × keys": f"{tile[0]} × {tile[1]}", "Stages": tile[3], "Warps": tile[2]}
-
-
-@contextmanager
-def using_tile(module: ModuleType, tile: tuple[int, ...]) -> Iterator[None]:
-    """For all three kernels at width 128, and past the cache of plans."""
-    with (
-        mock.patch.dict(module.HOPPER_TILES, {128: (module.Tile(*tile),) * 3}),
-        mock.patch.object(module, "plan", module.plan.__wrapped__),
-    ):
-        yield
-
-
-def by_tile(module: ModuleType) -> list[Row]:
-    """The forward pass with other tiles of queries and keys, warps and stages."""
-    q, k, v = on_gpu(PLAIN)
-
-    def forward(tile: tuple[int, ...], causal: bool) -> Tensor:
-        with using_tile(module, tile):
-            return module.attention(q, k, v, causal)
-
-    tiles = (64, 64, 4, 2), (64, 64, 4, 3), (64, 128, 4, 3), (128, 64, 8, 3), (128, 128, 8, 3)
-    keys = list(product(tiles, (False, True)))
-    for tile, causal in keys:
-        pytorch = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
-        assert errors(forward(tile, causal), pytorch.double())[0] < 2**-7, tile
-    times = median_times_us({key: partial(forward, *key) for key in keys}, 15)
-    return [
-        described(tile)
-        | {"No mask, µs": round(times[tile, False]), "Causal, µs": round(times[tile, True])}
-        for tile in tiles
-    ]
-
-
-def by_backward_tile(module: ModuleType) -> list[Row]:
-    """Each backward kernel of attention-train alone, with several tiles."""
-    q, k, v = on_gpu(MASKED)
-    rule = -(2**29), 0, 0, 128**-0.5, None, None
-    out, lse = module.attention_forward(q, k, v, True, *rule)
-    d_out, delta = torch.randn_like(out), torch.zeros_like(lse)
-    dq, dk, dv = (torch.empty_like(q) for _ in "qkv")
-    launches = {
-        "dq": (module.dq_kernel, [q, out, d_out, dq], [k, v]),
-        "dk and dv": (module.dk_dv_kernel, [q, d_out], [k, v, dk, dv]),
-    }
-    tiles = {
-        "dq": [(64, 64, 4, 3), (128, 64, 8, 3)],
-        "dk and dv": [(64, 64, 4, 2), (32, 64, 4, 3), (32, 128, 8, 4), (64, 128, 8, 3)],
-    }
-
-    def run(kernel: str, tile: tuple[int, ...]) -> None:
-        with using_tile(module, tile):
-            module.launch(*launches[kernel], [lse, delta], rule)
-
-    calls = {(name, tile): partial(run, name, tile) for name in tiles for tile in tiles[name]}
-    flops, products = against(products=1, causal=True).flops(q, k, v), {"dq": 3, "dk and dv": 4}
-    return [
-        {"Kernel": name}
-        | described(tile)
-        | {"µs": round(us), "TFLOP/s": round(products[name] * flops / us / 1e6)}
-        for (name, tile), us in median_times_us(calls, 15).items()
-    ]
-
-
-def distinct_gradients(module: ModuleType) -> list[Row]:
-    """How many different values the gradient of q takes, in ten runs on one input."""
-    q, k, v = (x.requires_grad_() for x in on_gpu(MASKED))
-    d_out = torch.randn_like(q)
-    rows: list[Row] = []
-    functions = {name: RIVALS[name]() for name in ("SDPA, cuDNN", "SDPA, FlashAttention-2")}
-    for name, function in ({"attention.py": module.attention} | functions).items():
-        seen: list[Tensor] = []
-        for _ in range(10):
-            (dq,) = torch.autograd.grad(function(q, k, v, causal=True), q, d_out)
-            if not any(map(dq.equal, seen)):
-                seen.append(dq)
-        rows.append({"Kernel": name, "Different results": len(seen)})
-    return rows
-
-
 to_copy = Snippet(
     "attention.py",
     role="copy",
@@ -460,7 +358,6 @@ to_copy = Snippet(
     cases=CASES,
     differentiable=True,
     timed=TIMED,
-    experiments={"tiles": by_tile, "backward": by_backward_tile, "repeats": distinct_gradients},
 )
 
 HOPPER = Needs("Hopper", lambda capability: capability[0] == 9, interpreter=False)
@@ -482,67 +379,6 @@ gluon_overlap = Snippet(
 )  # fmt: skip
 
 
-def by_setting(module: ModuleType) -> list[Row]:
-    """The last Gluon kernel on attention-4k, with one piece of control taken away at a time."""
-    q, k, v = on_gpu(PLAIN)
-
-    def run(change: dict[str, Any]) -> Tensor:
-        with mock.patch.dict(module.SETTINGS, change):
-            return module.attention(q, k, v)
-
-    changes: dict[str, dict[str, Any]] = {
-        "Nothing": {},
-        "The groups do not take turns": {"TAKE_TURNS": False},
-        "A program for each job": {"PERSISTENT": False},
-        "Four slots": {"SLOTS": 4},
-    }
-    assert all(run(change).equal(run({})) for change in changes.values())
-    times = median_times_us({name: partial(run, change) for name, change in changes.items()})
-    return [{"Change": name, "µs": round(us)} for name, us in times.items()]
-
-
-LADDER = {
-    "Triton": "attention",
-    "Gluon, plain": "attention_gluon_plain",
-    "Gluon, overlapped": "attention_gluon_overlap",
-    "Gluon, specialised": "attention_gluon",
-}
-PROFILED = f"""
-import importlib, torch
-from torch.nn.attention import SDPBackend, sdpa_kernel
-functions = [importlib.import_module(name).attention for name in {[*LADDER.values()]}]
-qkv = torch.randn(3, 4, 16, 4096, 128, device="cuda", dtype=torch.bfloat16)
-def run():
-    with sdpa_kernel(SDPBackend.CUDNN_ATTENTION):
-        for function in [*functions, torch.nn.functional.scaled_dot_product_attention]:
-            function(*qkv)
-    torch.cuda.synchronize()
-run()
-torch.cuda.profiler.start()
-run()
-"""
-BUSY = {
-    "Tensor cores, %": "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_elapsed",
-    "Special functions, %": "sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_elapsed",
-    "Issue slots, %": "sm__issue_active.avg.pct_of_peak_sustained_elapsed",
-    "L2, %": "lts__throughput.avg.pct_of_peak_sustained_elapsed",
-    "HBM, %": "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
-}
-
-
-def under_the_profiler(module: ModuleType) -> list[Row]:
-    """How busy each part of the card is, on attention-4k's shape."""
-    try:
-        launches = profiler.profile(PROFILED, Path(str(module.__file__)).parent, BUSY.values())
-    except profiler.NoCounters as reason:
-        return [{"Kernel": str(reason)}]
-    long = [counters for counters in launches if counters[profiler.DURATION_NS] > 1e5]
-    return [
-        {"Kernel": name} | {column: round(counters[metric]) for column, metric in BUSY.items()}
-        for name, counters in zip([*LADDER, "cuDNN"], long, strict=True)
-    ]
-
-
 gluon = Snippet(
     "attention_gluon.py",
     role="step",
@@ -555,68 +391,6 @@ gluon = Snippet(
     ],
     dtypes=HALVES,
     timed=[PLAIN, MASKED, *SWEEP],
-    experiments={"settings": by_setting, "profile": under_the_profiler},
     companions=["attention.py", "attention_gluon_plain.py", "attention_gluon_overlap.py"],
     needs=HOPPER,
-)
-
-
-def loops(module: ModuleType) -> list[Row]:
-    """What one thread does in a step of each kernel's loop, compiled for an H100."""
-    q, rows = torch.empty(2, 3, 1152, 128, dtype=torch.bfloat16), []
-    for name, stem in LADDER.items():
-        with compiling_for(TARGETS["sm_90"]) as kernels:
-            load_module(Path(str(module.__file__)).with_stem(stem)).attention(q, q, q)
-        count, hidden = exponentials(product_loop(kernels[0]))
-        row: Row = {"Kernel": name, "Exponentials": count, "While its product runs": hidden}
-        rows.append(row | {"Shared memory, KiB": resources(kernels[0]).shared_bytes // 1024})
-    return rows
-
-
-loop_orders = Recording("attention_gluon.py", "loops", "compiled", loops, triton=("3.6", "3.9"))
-
-
-def storing_scores(module: ModuleType) -> None:
-    q, k = torch.ones(16, 4), torch.ones(16, 4)
-    module.scores_kernel[(4, 1)](q, k, torch.empty(16, 16), 16, 1.0, D=4, BLOCK=4)
-
-
-def one_head(module: ModuleType) -> None:
-    module.attention_kernel[(4, 1)](*(torch.ones(16, 4) for _ in "qkvo"), 16, 1.0, D=4, BLOCK=4)
-
-
-BANDS = {"none": (-99, 99), "causal": (-99, 0), "causal, window of 10": (-9, 0)}
-
-
-@triton.jit
-def visits_kernel(
-    scores, low, high, band: tl.constexpr, score_tile: tl.constexpr, BY_KEY: tl.constexpr
-):
-    """attention.py's loop over tiles, made to store the scores that it would keep in registers."""
-    own, lanes, x = 4 * tl.program_id(0), tl.arange(0, 4), tl.zeros((4, 4), tl.float32)
-    first, end = band(own, 4, -high, -low, 24, 4) if BY_KEY else band(own, 4, low, high, 24, 4)
-    for other in range(first, end, 4):
-        query, key = (other, own) if BY_KEY else (own, other)
-        tile, _, _ = score_tile(x, x, query, key, 0, (1, 24, 24, low, high, 0, 1.0), None, None)
-        places, is_seen = (query + lanes[:, None]) * 24 + key + lanes, tile > -float("inf")
-        tl.store(scores + places, tile, mask=is_seen)
-
-
-def visits(module: ModuleType, mask: str, by_key: bool = False) -> None:
-    visits_kernel[(6,)](torch.empty(24, 24), *BANDS[mask], module.band, module.score_tile, by_key)
-
-
-scores_picture = Recording("attention_stored.py", "scores", "interpreted", variants(storing_scores))
-tiles_picture = Recording("attention_one_pass.py", "tiles", "interpreted", variants(one_head))
-band_picture = Recording(
-    "attention.py", "band", "interpreted", variants(visits, {"Mask": [*BANDS]})
-)
-owners_picture = Recording(
-    "attention.py",
-    "owners",
-    "interpreted",
-    variants(
-        lambda module, owns: visits(module, "causal", by_key=owns == "keys"),
-        {"A program owns": ["queries", "keys"]},
-    ),
 )

@@ -3,20 +3,17 @@
 from dataclasses import replace
 from functools import partial
 from math import inf, nan
-from types import ModuleType
 
 import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -24,9 +21,6 @@ from triton_measured.spec import (
     random,
     with_layouts,
 )
-from triton_measured.timing.contest import peak_mib
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.pictures import variants
 
 
 def reference(
@@ -216,33 +210,6 @@ def rare_words(new: Inputs) -> tuple[torch.Tensor, ...]:
     return x, weight, new.integers(2000, 64)
 
 
-def by_chunks(module: ModuleType) -> list[Row]:
-    """Time, memory and the error of the weight's gradient, as the tokens are cut more finely."""
-    x, weight, target = layer(16384, width=4096, classes=32000)(
-        Inputs("chunks", torch.bfloat16, "cuda")
-    )
-
-    def weight_gradient(loss: Function, dtype: torch.dtype, chunks: int) -> torch.Tensor:
-        leaves = [tensor.to(dtype).detach().requires_grad_() for tensor in (x, weight)]
-        return torch.autograd.grad(loss(*leaves, target, chunks=chunks), leaves)[1]
-
-    truth = weight_gradient(linear_reference, torch.float64, 1)
-    ours = partial(weight_gradient, module.linear_cross_entropy, torch.bfloat16)
-    calls = {chunks: partial(ours, chunks) for chunks in (1, 2, 4, 8, 16, 64)}
-    times = median_times_us(calls, rounds=10)
-    return [
-        {
-            "Chunks": chunks,
-            "Time (ms)": round(times[chunks] / 1000, 1),
-            "Memory (MiB)": round(peak_mib(call)),
-            "Error of the weight's gradient": float(
-                f"{(call() - truth).norm() / truth.norm():.2g}"
-            ),
-        }
-        for chunks, call in calls.items()
-    ]
-
-
 linear = Snippet(
     "linear_cross_entropy.py",
     role="copy",
@@ -294,17 +261,4 @@ linear = Snippet(
             backward=True,
         )
     ],
-    experiments={"chunks": by_chunks},
-)
-
-
-def two_rows(module: ModuleType) -> None:
-    logits, target = torch.ones(2 * 61), torch.tensor([40, 22])
-    module.loss_kernel[(2,)](
-        logits, target, torch.empty(2), torch.empty(2, 2), 61, 1, 61, -100, ADJACENT=True, BLOCK=16
-    )
-
-
-rows_picture = Recording(
-    "cross_entropy.py", "rows", "interpreted", variants(two_rows, only=["logits_ptr", "losses_ptr"])
 )

@@ -1,14 +1,11 @@
 """Decoding over a paged cache: what the snippets must equal, and what they are timed on."""
 
 import contextlib
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from math import inf, nan
-from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -16,25 +13,18 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.weak import WeakIdKeyDictionary
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import Inputs, UnfilledInputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Rival,
     Snippet,
     Timed,
     prepared,
     with_layouts,
 )
-from triton_measured.timing.alternatives import that_fit
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.accuracy import compare
-from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.pictures import variants
 
 HALVES = (torch.bfloat16, torch.float16)
 FP16 = (torch.float16,)
@@ -81,11 +71,12 @@ def unpaged(cache: Tensor, block_table: Tensor, lengths: Tensor) -> Tensor:
     return UNPAGED[cache]
 
 
-def on_contiguous(prepare: Callable[[Tensor, Tensor, Tensor, Tensor], Call]) -> Rival:
+def on_contiguous(prepare: Callable[..., Call], is_eager: bool = True) -> Rival:
     return prepared(
         lambda q, k, v, table, lengths: prepare(
             q, unpaged(k, table, lengths), unpaged(v, table, lengths), lengths
-        )
+        ),
+        is_eager,
     )
 
 
@@ -192,9 +183,9 @@ LEADERS = {
 OTHERS = {
     "SDPA, efficient": sdpa(SDPBackend.EFFICIENT_ATTENTION, knows_groups=False),
     "SDPA, math": sdpa(SDPBackend.MATH, knows_groups=False),
-    "FlexAttention": on_contiguous(flex),
+    "FlexAttention": on_contiguous(flex, is_eager=False),
     "PyTorch, composed": on_contiguous(plain),
-    "torch.compile": on_contiguous(inductor),
+    "torch.compile": on_contiguous(inductor, is_eager=False),
 }
 DECODE = Operation(
     reference,
@@ -391,54 +382,6 @@ TIMED = [
 ]
 
 
-def tuning(
-    shapes: Mapping[str, Arguments], *changes: Mapping[str, int]
-) -> Callable[[ModuleType], list[Row]]:
-    """Time the file as it is, and with each change to its settings that fits the card."""
-
-    def experiment(module: ModuleType) -> list[Row]:
-        def call(settings: Mapping[str, int], arguments: tuple[Any, ...]) -> Tensor:
-            before = {key: getattr(module, key) for key in settings}
-            vars(module).update(settings)
-            try:
-                return module.paged_decode(*arguments)
-            finally:
-                vars(module).update(before)
-
-        rows: dict[str, Row] = {}
-        for shape, make in shapes.items():
-            arguments, calls = make(Inputs(shape, torch.bfloat16, "cuda")), {}
-            for settings in ({}, *changes):
-                name = ", ".join(f"{key} = {value}" for key, value in settings.items())
-                calls[name or "none"] = partial(call, settings, arguments)
-            for name, time in median_times_us(that_fit(calls), rounds=20).items():
-                rows.setdefault(name, {"Change": name})[f"{shape}, µs"] = round(time, 1)
-        return list(rows.values())
-
-    return experiment
-
-
-def replays(module: ModuleType) -> list[Row]:
-    """Each graph is captured at a length of 1, and must be right when replayed at another."""
-    graphs, kept = {}, []
-    for room, length in ((256, 128), (256, 256), (32768, 256), (32768, 4096), (32768, 32768)):
-        arguments = llama(length, room=room)(Inputs("replays", torch.bfloat16, "cuda"))
-        lengths, graph = arguments[-1].fill_(1), torch.cuda.CUDAGraph()
-        module.paged_decode(*arguments)
-        with torch.cuda.graph(graph):
-            out = module.paged_decode(*arguments)
-        lengths.fill_(length)
-        graph.replay()
-        doubles: Any = [a.double() if a.is_floating_point() else a for a in arguments]
-        compare("the replayed output", out, reference(*arguments), reference(*doubles))
-        graphs[room, length] = graph.replay
-        kept.append((arguments, out))  # a graph holds addresses, and keeps no tensor alive
-    return [
-        {"Room in the table": room, "Length": length, "Replay, µs": round(time, 1)}
-        for (room, length), time in median_times_us(graphs).items()
-    ]
-
-
 unsplit = Snippet(
     "decode_unsplit.py",
     role="step",
@@ -464,86 +407,4 @@ to_copy = Snippet(
     operation=DECODE,
     cases=[*CASES, *EXTRAS],
     timed=TIMED,
-    experiments={
-        "long": tuning(
-            {"One long": ONE_LONG, "Even batch": BATCH, "Ragged batch": RAGGED},
-            *({"PROGRAMS_PER_SM": count} for count in (1, 2, 4, 8)),
-            {"STAGES": 3},
-            {"STAGES": 7},
-            {"TILE_BYTES": 16384, "PROGRAMS_PER_SM": 2},
-            {"TILE_BYTES": 32768, "WARPS": 8, "PROGRAMS_PER_SM": 1},
-            {"UNSPLIT_KEYS": 65536},
-        ),
-        "short": tuning(
-            {f"{n:,} keys": llama(n) for n in (128, 256, 512, 1024)},
-            {"UNSPLIT_KEYS": 0},
-            {"UNSPLIT_KEYS": 0, "PART_KEYS": 128},
-            {"UNSPLIT_KEYS": 1024},
-            {"UNSPLIT_KEYS": 1024, "TILE_BYTES": 32768, "WARPS": 8},
-        ),
-        "replays": replays,
-    },
 )
-
-# In the pictures a key is one number, so that a row of the cache is a page.
-ONE_NUMBER = {"KV_HEADS": 1, "GROUP": 1, "DIM": 1, "BLOCK_DIM": 1}
-
-
-def scattered(module: ModuleType) -> None:
-    table = torch.tensor([[5, 1, 6, 3], [2, 7, 0, 0]])
-    k, v = torch.ones(2, 8, 4)
-    module.decode_kernel[(2, 1)](
-        torch.ones(2), k, v, table, torch.tensor([14, 7]), torch.empty(2), 4, 1.0,
-        PAGE_SIZE=4, BLOCK_KEYS=8, **ONE_NUMBER,
-    )  # fmt: skip
-
-
-def three_rows() -> tuple[Tensor, ...]:
-    """Each sequence has one page of 24, and so one row of the picture."""
-    k, v = torch.ones(2, 3, 24)
-    return torch.ones(3), k, v, torch.arange(3), torch.tensor([4, 24, 4])
-
-
-def equal_counts(module: ModuleType) -> None:
-    module.decode_kernel[(3, 1, 2)](
-        *three_rows(), torch.empty(3, 2), torch.empty(3, 2), 1, 1.0,
-        PAGE_SIZE=24, BLOCK_KEYS=2, **ONE_NUMBER,
-    )  # fmt: skip
-
-
-def equal_sizes(module: ModuleType) -> None:
-    module.decode_kernel[(6,)](
-        *three_rows(), torch.empty(3), torch.empty(6), torch.empty(6), torch.empty(3, 2).int(),
-        3, 3, 24, 24, 5, 5, 1.0, None, 1, 0, 0, 1, 0, 1, 24, 1, 0, 0, 24, 1, 0, 0,
-        PAGE_SIZE=24, SPLIT=True, PART_KEYS=2, BLOCK_BATCH=4, BLOCK_KEYS=2, **ONE_NUMBER,
-    )  # fmt: skip
-
-
-pages_picture = Recording(
-    "decode_unsplit.py", "pages", "interpreted", variants(scattered, only=["k_ptr"])
-)
-counts_picture = Recording(
-    "decode_split.py", "parts", "interpreted", variants(equal_counts, only=["k_ptr"])
-)
-sizes_picture = Recording(
-    "paged_decode.py", "parts", "interpreted", variants(equal_sizes, only=["lengths_ptr", "k_ptr"])
-)
-
-
-def buffers(module: ModuleType) -> list[Row]:
-    """How many tiles of keys the compiler makes room for, at Llama's shape on an H100."""
-    arguments = llama(1024)(UnfilledInputs("buffers", torch.bfloat16, "cpu"))
-    rows: list[Row] = []
-    for stages in (3, 5):
-        with (
-            compiling_for(TARGETS["sm_90"]) as kernels,
-            mock.patch.object(module, "STAGES", stages),
-        ):
-            module.paged_decode(*arguments)
-        (count,) = set(re.findall(r"memdesc<(\d+)x32x128xbf16", kernels[0].asm["ttgir"]))
-        shared = kernels[0].metadata.shared
-        rows.append({"num_stages": stages, "Buffers for keys": int(count), "Shared bytes": shared})
-    return rows
-
-
-buffers_table = Recording("paged_decode.py", "buffers", "compiled", buffers)

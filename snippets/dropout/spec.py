@@ -11,23 +11,21 @@ import torch
 import torch.nn.functional as F
 from torch.utils.checkpoint import checkpoint
 
-from triton_measured.evidence.schema import Row
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Mismatch,
     Operation,
     Scenario,
     Snippet,
     Timed,
+    compile_whole,
     compiled,
     eager,
     with_layouts,
     with_upstream_layouts,
 )
-from triton_measured.timing.race import run_race
-from triton_measured.verify.accuracy import Mismatch
-from triton_measured.verify.under_tracing import compile_whole
 
 WORD = 2**32 - 1
 
@@ -173,24 +171,6 @@ SCENARIOS = [
 ]
 
 
-def by_seed(module: ModuleType) -> list[Row]:
-    """What drawing the seed adds. The timed cases pass one, so that they can be checked."""
-    rows: list[Row] = []
-    for n in (2**12, 2**26):
-        x = torch.ones(n, dtype=torch.bfloat16, device="cuda")
-        race = run_race(
-            {
-                "Ours, with a seed": partial(module.dropout, x, 0.1, 1),
-                "Ours, drawing one": partial(module.dropout, x, 0.1),
-                "F.dropout": partial(F.dropout, x, 0.1),
-            }
-        )
-        for name, loop_us in race.loops_us().items():
-            times = {"On the GPU, µs": race.median_us(name), "From eager Python, µs": loop_us}
-            rows.append({"Call": f"{name}, {n:,}"} | {k: round(us, 1) for k, us in times.items()})
-    return rows
-
-
 with_rand = Snippet(
     "dropout_rand.py",
     role="step",
@@ -212,5 +192,4 @@ to_copy = Snippet(
     differentiable=True,
     timed=TIMED,
     scenarios=SCENARIOS,
-    experiments={"seeds": by_seed},
 )

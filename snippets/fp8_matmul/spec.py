@@ -4,34 +4,24 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import inf, nan
-from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import torch
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import LAYOUTS, Inputs
 from triton_measured.spec import (
+    LAYOUTS,
     Arguments,
     Case,
     Function,
+    Inputs,
     Needs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
     eager,
     prepared,
 )
-from triton_measured.timing.alternatives import that_fit
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.accuracy import errors
-from triton_measured.verify.compiler_output import resources
-from triton_measured.verify.machine_code import product_loop
-from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.pictures import variants
 
 E4M3, E5M2 = torch.float8_e4m3fn, torch.float8_e5m2
 ADA = Needs("Ada or later", lambda capability: capability >= (8, 9))
@@ -227,58 +217,6 @@ SWEEP = [
     for n in (512, 1024, 2048, 4096, 8192)
 ]
 
-# BLOCK_M, BLOCK_N, BLOCK_K, warps, stages, programs for each multiprocessor
-ALTERNATIVES = {
-    "precise": [
-        (128, 128, 128, 4, 3, 32),
-        (256, 128, 128, 8, 4, 1),
-        (256, 128, 128, 8, 3, 1),
-        (128, 256, 128, 8, 4, 1),
-        (128, 128, 256, 4, 3, 1),
-    ],
-    "fast": [(256, 128, 128, 8, 3, 1), (128, 256, 64, 8, 6, 1), (128, 128, 128, 4, 5, 1)],
-}
-
-
-def with_tile(module: ModuleType, kind: str, tile: Any, *arguments: torch.Tensor) -> torch.Tensor:
-    with mock.patch.dict(module.TILES, {kind: tile}):
-        return module.fp8_matmul(*arguments, use_fast_accum=kind == "fast")
-
-
-def tiles(module: ModuleType) -> list[Row]:
-    """The file's own tile for each way of summing, and then the alternatives, at 8,192³."""
-    arguments = LARGE(Inputs("tiles", E4M3, "cuda"))
-    calls = {
-        (kind, tile): partial(with_tile, module, kind, tile, *arguments)
-        for kind, others in ALTERNATIVES.items()
-        for tile in (module.TILES[kind], *others)
-    }
-    times = median_times_us(that_fit(calls))
-    rates = {key: round(2 * 8192**3 / time / 1e6) for key, time in times.items()}
-    return [
-        {"Sum": kind, "Tile": " × ".join(map(str, tile[:3]))}
-        | dict(zip(("Warps", "Stages", "Programs"), tile[3:], strict=True))
-        | {"TFLOP/s": rates.get((kind, tile), "does not fit")}
-        for kind, tile in calls
-    ]
-
-
-def accumulation(module: ModuleType) -> list[Row]:
-    """The error of the sum alone: the inputs are exact, and the result stays in fp32."""
-    ways = {
-        "Triton's default": partial(module.fp8_matmul, use_fast_accum=True),
-        "PyTorch's fast mode": partial(scaled_mm, use_fast_accum=True),
-        "Triton by 128s": module.fp8_matmul,
-        "PyTorch's default": scaled_mm,
-    }
-    rows: list[Row] = []
-    for k in (128, 512, 2048, 8192, 32768):
-        arguments = positive(256, 256, k)(Inputs("accumulation", E4M3, "cuda"))
-        truth = reference(*(argument.double() for argument in arguments))
-        found = {name: way(*arguments, out_dtype=torch.float32) for name, way in ways.items()}
-        rows.append({"K": k} | {n: float(f"{errors(c, truth)[0]:.2g}") for n, c in found.items()})
-    return rows
-
 
 step = Snippet(
     "fp8_tiles.py",
@@ -288,7 +226,6 @@ step = Snippet(
     cases=CASES,
     dtypes=[E4M3, E5M2],
     timed=TARGET,
-    experiments={"accumulation": accumulation},
     needs=ADA,
 )
 to_copy = Snippet(
@@ -299,7 +236,6 @@ to_copy = Snippet(
     cases=CASES,
     dtypes=[E4M3, E5M2],
     timed=[*TARGET, *OTHERS, *SWEEP],
-    experiments={"tiles": tiles},
     needs=ADA,
 )
 gluon = Snippet(
@@ -319,69 +255,3 @@ gluon = Snippet(
     timed=[TARGET[0], *SWEEP],
     needs=Needs("Hopper", lambda capability: capability[0] == 9, interpreter=False),
 )
-
-
-def six_tiles(module: ModuleType) -> None:
-    module.fp8_matmul(*sized(8, 12, 8)(Inputs("picture", E4M3, "cpu")), block=4)
-
-
-scales_picture = Recording("fp8_tiles.py", "scales", "interpreted", variants(six_tiles))
-
-
-def formats(_: ModuleType) -> list[Row]:
-    return [
-        {
-            "Format": name,
-            "Step above 1": f"1/{round(1 / info.eps)}",
-            "Largest": f"{info.max:,.0f}" if info.max < 1e5 else f"{info.max:.1e}",
-            "Smallest above 0": f"{info.tiny * info.eps:.2g}",
-        }
-        for name, dtype in (("e4m3", E4M3), ("e5m2", E5M2), ("bf16", torch.bfloat16))
-        for info in [torch.finfo(dtype)]
-    ]
-
-
-def rounding(module: ModuleType) -> list[Row]:
-    """The error of a typical row, which the error of the whole tensor would hide."""
-    normal = torch.randn(64, 1024, generator=torch.Generator().manual_seed(0))
-    samples = {"Around 1": normal, "Around 0.001": normal / 1000}
-    for factor in (1000, 100_000):
-        samples[f"One row {factor:,} times the rest"] = torch.cat([normal[:1] * factor, normal[1:]])
-
-    def lost(x: torch.Tensor, rounded: torch.Tensor, scale: Any = 1.0) -> float:
-        by_row = (rounded.float() * scale - x).norm(dim=1) / x.norm(dim=1)
-        return round(100 * float(by_row[1:].mean()), 1)
-
-    return [
-        {
-            "Values": name,
-            "No scale, %": lost(x, x.to(E4M3)),
-            "Tensor scale, %": lost(x, *module.quantize(x)),
-            "Row scales, %": lost(x, *module.quantize(x, 1)),
-        }
-        for name, x in samples.items()
-    ]
-
-
-def loops(module: ModuleType) -> list[Row]:
-    """What each way of summing costs one thread, in registers and in one turn of the loop."""
-    a, one = torch.empty(8192, 8192, dtype=E4M3), torch.ones(())
-    with compiling_for(TARGETS["sm_90"]) as kernels:
-        module.fp8_matmul(a, a.T, one, one, **FAST)
-        module.fp8_matmul(a, a.T, one, one)
-    return [
-        {
-            "Tensor cores sum": name,
-            "fp32 additions a step": sum("FADD" in text for text in product_loop(kernel)),
-            "Registers": resources(kernel).registers,
-            "Spilled bytes": resources(kernel).spilled_bytes,
-            "Shared KiB": resources(kernel).shared_bytes // 1024,
-        }
-        for name, kernel in zip(("all of K", "128 at a time"), kernels, strict=True)
-    ]
-
-
-format_table = Recording("fp8_matmul.py", "formats", "interpreted", formats)
-rounding_error = Recording("fp8_matmul.py", "rounding", "interpreted", rounding)
-step_loops = Recording("fp8_tiles.py", "loops", "compiled", loops)
-tuned_loops = Recording("fp8_matmul.py", "loops", "compiled", loops)

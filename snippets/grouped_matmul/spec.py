@@ -2,23 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import accumulate, pairwise
 from math import inf, nan
-from types import ModuleType
 from typing import Any
 
 import torch
-import triton
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -26,10 +21,6 @@ from triton_measured.spec import (
     prepared,
     with_layouts,
 )
-from triton_measured.timing.alternatives import that_fit
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.accuracy import errors
-from triton_measured.verify.pictures import variants
 
 BF16, HALVES, FP32 = (torch.bfloat16,), (torch.bfloat16, torch.float16), (torch.float32,)
 
@@ -212,59 +203,6 @@ TIMED = [
 ]
 
 
-def race(module: ModuleType, tiles: Sequence[tuple[int, ...]], rows: int) -> dict[Any, Any]:
-    """The µs of each tile, once it has given the right answer, and of PyTorch."""
-    new = Inputs("race", torch.bfloat16, "cuda")
-    x, weights, offsets = groups_of(uneven(64, rows), 2048, 2048)(new)
-    truth, slots = reference(x.float(), weights.float(), offsets), module.descriptor_slots(x.device)
-    outputs = {tile: torch.full_like(truth, nan, dtype=x.dtype) for tile in tiles}
-    calls: dict[Any, Callable[[], Any]] = {
-        tile: partial(module.launch, x, weights, offsets, y, tile, slots)
-        for tile, y in outputs.items()
-    }
-    calls = that_fit(calls, in_threads=True)
-    for tile in calls:
-        assert errors(outputs[tile], truth)[0] < 2**-8, tile
-    calls["PyTorch"] = partial(vendor, x, weights, offsets)
-    times = median_times_us(calls, rounds=15)
-    return dict.fromkeys(tiles, "does not fit") | {n: round(us, 1) for n, us in times.items()}
-
-
-def tile_settings(module: ModuleType) -> list[Row]:
-    others = [(128, 256, 64, 8, 3), (128, 256, 32, 8, 7), (128, 128, 64, 4, 5)]
-    others += [(64, 256, 64, 4, 4), (64, 256, 64, 8, 5), (64, 128, 128, 4, 4), (16, 128, 128, 4, 5)]
-    tiles = list(dict.fromkeys([*module.DESCRIPTOR_TILES, *others]))
-    columns = {f"{rows:,} rows": race(module, tiles, rows) for rows in (512, 4096, 32768)}
-    names = {tile: "{} × {} × {}, {} warps, {} stages".format(*tile) for tile in tiles}
-    return [
-        {"Tile": name} | {title: times[key] for title, times in columns.items()}
-        for key, name in [*names.items(), ("PyTorch", "PyTorch")]
-    ]
-
-
-def replays(module: ModuleType) -> list[Row]:
-    """One CUDA graph, replayed as the routing changes. A host read would stop the capture."""
-    x, weights, offsets = groups_of(SIZES, 2048, 2048)(Inputs("graph", torch.bfloat16, "cuda"))
-    module.grouped_matmul(x, weights, offsets)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        y = module.grouped_matmul(x, weights, offsets)
-    routings = {
-        "uneven": SIZES,
-        "512 rows each": [512] * 64,
-        "511 and 513 in turn": [511, 513] * 32,
-        "all to one expert": [32768] + [0] * 63,
-    }
-    rows: list[Row] = []
-    for name, sizes in routings.items():
-        offsets.copy_(torch.tensor(sizes).cumsum(0))
-        (us,) = median_times_us({name: graph.replay}, rounds=15).values()
-        assert errors(y, reference(x.float(), weights.float(), offsets))[0] < 2**-8, name
-        strips = sum(triton.cdiv(size, module.DESCRIPTOR_TILES[0][0]) for size in sizes)
-        rows.append({"Routing": name, "Strips": strips, "µs": round(us)})
-    return rows
-
-
 worst_case = Snippet(
     "grouped_worst_case.py",
     role="step",
@@ -290,48 +228,4 @@ to_copy = Snippet(
     operation=GROUPED,
     cases=CASES,
     timed=TIMED,
-    experiments={"tiles": tile_settings, "replays": replays},
-)
-
-STARTS, ENDS = torch.tensor([0, 6, 6]), torch.tensor([6, 6, 15])
-
-
-def three_groups(module: ModuleType) -> None:
-    """The three weights are drawn one above another."""
-    groups, rows = module.number_strips(STARTS, ENDS, 15, 4)
-    x, weights, y = torch.ones(15, 4), torch.ones(3 * 4, 4), torch.ones(15, 4)
-    module.grouped_kernel[(len(groups),)](x, weights, groups, rows, ENDS, y, 4, 4, 4, 4, 4)
-
-
-def strip_table(module: ModuleType) -> list[Row]:
-    groups, rows = (column.tolist() for column in module.number_strips(STARTS, ENDS, 15, 4))
-    return [
-        {"Strip": strip, "Group": group, "First row": row, "Rows kept": kept}
-        for strip, (group, row) in enumerate(zip(groups, rows, strict=True))
-        for kept in [min(max(int(ENDS[group]) - row, 0), 4)]
-    ]
-
-
-def padding(module: ModuleType) -> list[Row]:
-    """How the timed case fills strips of each height."""
-    return [
-        {"BLOCK_M": height, "Strips": count, "Rows computed": count * height}
-        for height in (64, 128, 256)
-        for count in [sum(triton.cdiv(size, height) for size in SIZES)]
-    ]
-
-
-strips_picture = Recording(
-    "grouped_strips.py",
-    "strips",
-    "interpreted",
-    variants(three_groups, only=["x_ptr", "weights_ptr", "y_ptr"]),
-)
-numbering = Recording("grouped_strips.py", "numbering", "interpreted", strip_table)
-waste = Recording("grouped_matmul.py", "padding", "interpreted", padding)
-extremes = Recording(
-    "grouped_matmul.py",
-    "sizes",
-    "interpreted",
-    lambda module: {"Smallest": min(SIZES), "Largest": max(SIZES)},
 )

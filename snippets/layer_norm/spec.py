@@ -6,11 +6,11 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
     Snippet,
     Timed,

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 import torch._inductor.config
-from decode_race import CONTROL, COUNT, PROMPT, decode_race, size_of
 from torch.profiler import ProfilerActivity, profile
-from yardstick import draw, timed_ms
 
-from triton_measured.evidence.schema import Row
-from triton_measured.verify.accuracy import Mismatch
+from triton_measured.spec import Mismatch, Row
+
+from .decode_race import CONTROL, COUNT, PROMPT, decode_race, size_of
+from .yardstick import draw, timed_ms
 
 
 def kernels_of(call: Callable[[], Any]) -> list[Any]:

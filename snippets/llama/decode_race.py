@@ -13,12 +13,10 @@ import torch
 import torch._inductor.config
 from torch import Tensor, nn
 from torch._dynamo.utils import counters
-from yardstick import dequantized, draw, forced_logits, judge_logits, timed_ms, true_logits
 
-from triton_measured.evidence.schema import TimedCase, Timing
-from triton_measured.timing.contest import peak_mib
-from triton_measured.timing.race import noise
-from triton_measured.verify.accuracy import Mismatch, errors
+from triton_measured.spec import Mismatch, TimedCase, Timing, errors, noise, peak_mib
+
+from .yardstick import dequantized, draw, forced_logits, judge_logits, timed_ms, true_logits
 
 LLAMA_3_8B = {
     "vocab_size": 128256,

@@ -15,16 +15,22 @@ from unittest import mock
 import torch
 import torch._inductor.config
 import torch.nn.functional as F
-from decode_profile import breakdown, ladder
-from decode_race import INT4, OURS, llama_8b_decode
 from torch import Tensor, nn
-from training_race import MOST_GAP, training
-from yardstick import InFloat64, dequantized, draw, forced_logits, judge_logits
 
-from triton_measured.evidence.schema import Row
-from triton_measured.spec import FLOATS, Recording, Scenario, Snippet
-from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped, compare
-from triton_measured.verify.checks import dtype_name
+from triton_measured.spec import (
+    FLOATS,
+    Accuracy,
+    Mismatch,
+    Scenario,
+    Skipped,
+    Snippet,
+    compare,
+    dtype_name,
+)
+
+from .decode_race import llama_8b_decode
+from .training_race import MOST_GAP
+from .yardstick import InFloat64, dequantized, draw, forced_logits, judge_logits
 
 # What every check shares
 
@@ -222,7 +228,6 @@ def refuses_a_long_sequence(module: ModuleType, device: str) -> None:
 llama = Snippet(
     "llama.py",
     role="example",
-    companions=["yardstick.py"],
     scenarios=[
         *in_each_dtype("logits", whole_sequences),
         Scenario("tied weights, Llama 3's angles", partial(whole_sequences, **ANOTHER_SHAPE)),
@@ -249,7 +254,6 @@ def unfused_sequences(module: ModuleType, device: str, dtype: torch.dtype) -> Ac
 unfused = Snippet(
     "llama_unfused.py",
     role="example",
-    companions=["yardstick.py"],
     scenarios=in_each_dtype("logits", unfused_sequences),
 )
 
@@ -282,15 +286,10 @@ def targets_follow(module: ModuleType, device: str) -> None:
 train = Snippet(
     "train.py",
     role="example",
-    companions=["yardstick.py", "training_race.py"],
     scenarios=[
         Scenario("each target is the next token", targets_follow),
         Scenario("20 steps under autocast", mixed_steps, gpu_only=True),
     ],
-    experiments={
-        "curves": lambda module: training(module)[0],
-        "costs": lambda module: training(module)[1],
-    },
 )
 
 # generate.py
@@ -377,7 +376,7 @@ def answers_from_a_folder(module: ModuleType, device: str) -> None:
 generate = Snippet(
     "generate.py",
     role="example",
-    companions=["yardstick.py", "decode_race.py", "decode_profile.py", "llama_unfused.py"],
+    companions=["llama_unfused.py"],
     scenarios=[
         *in_each_dtype("logits, token by token", token_by_token),
         Scenario("one sequence", partial(token_by_token, batch_size=1), gpu_only=True),
@@ -394,50 +393,4 @@ generate = Snippet(
         Scenario("answers from a folder", answers_from_a_folder),
     ],
     benchmarks=[llama_8b_decode],
-    experiments={
-        "ladder": ladder,
-        "breakdown": partial(breakdown, name=OURS),
-        "breakdown-int4": partial(breakdown, name=INT4),
-    },
-)
-
-CHECKPOINT, QUESTION = "HuggingFaceTB/SmolLM2-135M-Instruct", "What is the capital of France?"
-
-
-def on_real_weights(module: ModuleType) -> list[Row]:
-    """Each token of a real model's answer, and how far the logits behind it are from PyTorch's."""
-    transformers = module.transformers
-    tokenizer = transformers.AutoTokenizer.from_pretrained(CHECKPOINT)
-    source = transformers.AutoModelForCausalLM.from_pretrained(CHECKPOINT, dtype=torch.float32)
-    prompt = module.tokenize(tokenizer, QUESTION)
-    theirs = source.generate(
-        prompt, max_new_tokens=16, do_sample=False, output_logits=True, return_dict_in_generate=True
-    )
-    decoder = module.Decoder(module.load(CHECKPOINT, torch.float32, "cpu"), room=64)
-    logits = forced_logits(decoder, theirs.sequences[:, :-1], prompt.shape[1])
-    judge_logits(logits, source, theirs.sequences[:, :-1])
-    rows: list[Row] = []
-    for ours, pytorch in zip(logits[0], torch.cat(theirs.logits), strict=True):
-        if ours.argmax() != pytorch.argmax():
-            raise Mismatch(f"token {len(rows) + 1} is not the one that transformers picks")
-        gap = (ours - pytorch).abs().max().item()
-        best, second = ours.topk(2).values.tolist()
-        row: Row = {
-            "transformers picks": tokenizer.decode(pytorch.argmax()).strip(),
-            "llama.py picks": tokenizer.decode(ours.argmax()).strip(),
-            "Lead over the runner-up": round(best - second, 1),
-            # A power of ten, since the last digits vary with the CPU's matrix library.
-            "All logits agree within": min(10.0**-n for n in range(-3, 4) if gap < 10.0**-n),
-        }
-        rows.append(row)
-    return rows
-
-
-real_weights = Recording("generate.py", "smollm2", "interpreted", on_real_weights, slow=True)
-real_answer = Recording(
-    "generate.py",
-    "answer",
-    "interpreted",
-    lambda module: printed_answer(module, QUESTION, CHECKPOINT, 64),
-    slow=True,
 )

@@ -7,11 +7,10 @@ from types import ModuleType
 
 import torch
 import torch._inductor.config
-from yardstick import timed_ms
 
-from triton_measured.evidence.schema import Row
-from triton_measured.timing.contest import peak_mib
-from triton_measured.verify.accuracy import Mismatch
+from triton_measured.spec import Mismatch, Row, peak_mib
+
+from .yardstick import timed_ms
 
 STEPS, WINDOW, WARM_UP = 300, 10, 20
 MOST_GAP = 0.03  # between two models' losses, averaged over a window, as a share of the loss

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from triton_measured.verify.accuracy import Accuracy, compare
+from triton_measured.spec import Accuracy, compare
 
 
 class InFloat64(TorchFunctionMode):

@@ -4,12 +4,11 @@ from math import inf, nan
 
 import torch
 
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -17,7 +16,6 @@ from triton_measured.spec import (
     in_every_layout,
     random,
 )
-from triton_measured.verify.pictures import variants
 
 HALVES = (torch.bfloat16, torch.float16)
 FP32 = (torch.float32,)
@@ -185,18 +183,3 @@ to_copy = Snippet(
     cases=[*CASES, TF32],
     timed=[*LADDER, *OTHERS, *SWEEP],
 )
-
-
-def halves(m: int, n: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    return torch.ones(m, k, dtype=torch.float16), torch.ones(k, n, dtype=torch.float16)
-
-
-steps_picture = Recording(
-    "matmul_tiles.py",
-    "steps",
-    "interpreted",
-    variants(lambda module, k: module.matmul(*halves(40, 48, k), 16), {"K": (32, 40)}, tile=4),
-)
-WAVES = variants(lambda module: module.matmul(*halves(256, 384, 48), 16), tile=16, together=24)
-plain_picture = Recording("matmul_tiles.py", "waves", "interpreted", WAVES)
-grouped_picture = Recording("matmul_grouped.py", "waves", "interpreted", WAVES)

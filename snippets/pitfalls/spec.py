@@ -4,37 +4,21 @@ A fixed file must pass the cases that catch the wrong ones.
 """
 
 import math
-import os
-import re
-import shutil
-import signal
-import subprocess
-import sys
-import tempfile
-import time
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
-from types import ModuleType
 
 import torch
-import triton
 
-from triton_measured.evidence.schema import Level, Row
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
+    Inputs,
+    Level,
     Operation,
-    Recording,
     Snippet,
     Timed,
     eager,
     random,
 )
-from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.processes import printed_by_check
 
 FP16 = (torch.float16,)
 FP32 = (torch.float32,)
@@ -54,47 +38,6 @@ def given(*values: object) -> Arguments:
     return lambda new: tuple(new.of(value) for value in values)
 
 
-# Addresses
-
-SANITIZER_SECONDS = 12
-SANITIZED = (
-    "import torch; from missing_mask import add; "
-    "x = torch.ones(6).cuda(); add(x, x); torch.cuda.synchronize()"
-)
-
-
-def sanitizer_report(folder: Path, caching: bool) -> str:
-    """What compute-sanitizer says of an overrun of 8 bytes, without paths and addresses."""
-    if not shutil.which("compute-sanitizer"):
-        return "compute-sanitizer is not installed"
-    options = ["--print-limit", "1", "--show-backtrace", "no", "--report-api-errors", "no"]
-    with subprocess.Popen(
-        ["compute-sanitizer", *options, sys.executable, "-B", "-c", SANITIZED],
-        cwd=folder,
-        env=os.environ | ({} if caching else {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        errors="replace",
-        start_new_session=True,
-    ) as child:
-        try:
-            printed, _ = child.communicate(timeout=SANITIZER_SECONDS)
-        except subprocess.TimeoutExpired:
-            os.killpg(child.pid, signal.SIGKILL)
-            return f"compute-sanitizer did not finish in {SANITIZER_SECONDS} s"
-    report = "\n".join(line for line in printed.splitlines() if line.startswith("====="))
-    report = re.sub(r"0x[0-9a-f]+", "0x…", re.sub(r"(?<!\w)/\S*/", "", report))
-    return report or "compute-sanitizer printed nothing"
-
-
-def under_the_sanitizer(module: ModuleType) -> list[Row]:
-    folder = Path(str(module.__file__)).parent
-    with ThreadPoolExecutor() as pool:
-        on, off = pool.map(lambda caching: sanitizer_report(folder, caching), (True, False))
-    return [{"Caching": "on", "Report": on}, {"Caching": "off", "Report": off}]
-
-
 ADD = Operation(torch.add)
 WHOLE_BLOCKS = Case("whole blocks", random([8], [8]))
 RAGGED_TAIL = Case("a ragged tail", random([6], [6]))
@@ -109,7 +52,6 @@ missing_mask = Snippet(
         WHOLE_BLOCKS,
         replace(RAGGED_TAIL, caught={"interpreted": "outside its tensors", "gpu": "wrote outside"}),
     ],
-    experiments={"sanitizer": under_the_sanitizer},
 )
 floor_grid = Snippet(
     "floor_grid.py",
@@ -500,23 +442,6 @@ autotune_fixed = Snippet(
     cases=UNTUNED,
 )
 
-# Right, but slow
-
-
-def new_lengths(module: ModuleType) -> list[Row]:
-    """Wall-clock time of the first call with each length, after one call to warm up."""
-    rows: list[Row] = []
-    with tempfile.TemporaryDirectory() as empty, triton.knobs.cache.scope():
-        triton.knobs.cache.dir = empty
-        for length in range(1000, 1004):
-            x = torch.ones(length, dtype=torch.float16, device="cuda")
-            torch.cuda.synchronize()
-            start = time.perf_counter()
-            module.double(x)
-            torch.cuda.synchronize()
-            rows.append({"Length": length, "ms": round((time.perf_counter() - start) * 1e3, 3)})
-    return rows[1:]
-
 
 VECTORS = [Case("whole blocks", random([2048])), Case("a ragged tail", random([1000]))]
 LONG_VECTOR = Timed("narrow-loads", "2²⁷ elements", random([2**27]), dtype=torch.float16)
@@ -537,7 +462,6 @@ recompiles = Snippet(
     operation=DOUBLE,
     dtypes=FP16,
     cases=VECTORS,
-    experiments={"lengths": new_lengths},
 )
 double_fixed = Snippet(
     "double_fixed.py",
@@ -547,7 +471,6 @@ double_fixed = Snippet(
     dtypes=FP16,
     cases=VECTORS,
     timed=[LONG_VECTOR],
-    experiments={"lengths": new_lengths},
 )
 
 MATRICES = [
@@ -619,38 +542,6 @@ warps_fixed = Snippet(
     dtypes=FP32,
     cases=NARROW_ROWS,
     timed=[WIDE_ROWS],
-)
-
-
-def global_loads(module: ModuleType) -> str:
-    """The instructions with which one thread of an H100 loads its share of a block."""
-    with compiling_for(TARGETS["sm_90"]) as kernels:
-        module.double(torch.empty(2048, dtype=torch.float16))
-    loads = Counter(re.findall(r"ld\.global\S*", kernels[0].asm["ptx"]))
-    return ", ".join(f"{count} × {instruction}" for instruction, count in loads.items())
-
-
-def spilled_bytes(module: ModuleType) -> int:
-    """One thread's stack on an H100. These kernels put nothing there but spilled values."""
-    with compiling_for(TARGETS["sm_90"]) as kernels:
-        module.normalise(torch.empty(2, 16384))
-    with tempfile.TemporaryDirectory() as folder:
-        binary = Path(folder, "kernel.cubin")
-        binary.write_bytes(kernels[0].asm["cubin"])
-        usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", binary])
-    return int(re.findall(rb"STACK:(\d+)", usage)[0])
-
-
-loads_before = Recording("narrow_loads.py", "loads", "compiled", global_loads, ["3.6"])
-loads_after = Recording("double_fixed.py", "loads", "compiled", global_loads, ["3.6"])
-spilled_before = Recording("spills.py", "spilled", "compiled", spilled_bytes, ["3.6"])
-spilled_after = Recording("warps_fixed.py", "spilled", "compiled", spilled_bytes, ["3.6"])
-
-# Debugging
-
-race_checked = Recording("lost_update.py", "check", "compiled", printed_by_check)
-loads_checked = Recording(
-    "narrow_loads.py", "check", "compiled", lambda m: printed_by_check(m, "--target", "sm_90")
 )
 
 printing = Snippet(

@@ -1,23 +1,18 @@
 """RMSNorm: what the snippets must equal, and what they are timed on."""
 
-from functools import partial
 from math import inf, nan
-from types import ModuleType
 from typing import Any
-from unittest import mock
 
 import torch
 import torch.nn.functional as F
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     FLOATS,
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -26,8 +21,6 @@ from triton_measured.spec import (
     with_layouts,
     with_upstream_layouts,
 )
-from triton_measured.timing.race import median_times_us
-from triton_measured.verify.pictures import variants
 
 EPS = 1e-6
 
@@ -181,39 +174,6 @@ def training(name: str, inputs: int, trips: int, rows: int = 65536) -> Timed:
     return Timed(name, label, arguments, backward=True, useful_bytes=lambda x, *_: trips * x.nbytes)
 
 
-def distinct_gradients(module: ModuleType) -> list[Row]:
-    """How many different weight gradients the same input gives."""
-    new, rows = Inputs("repeats", torch.float32, "cuda"), []
-    for dtype in (torch.float32, torch.bfloat16):
-        x, weight, dy = (new(*shape).to(dtype) for shape in ((8192, 2048), (2048,), (8192, 2048)))
-        y = module.rms_norm(x, weight.requires_grad_())
-        runs = [torch.autograd.grad(y, weight, dy, retain_graph=True)[0] for _ in range(100)]
-        count = len(torch.stack(runs).float().unique(dim=0))
-        row: Row = {"Dtype": str(dtype).removeprefix("torch."), "Different in 100 runs": count}
-        rows.append(row)
-    return rows
-
-
-def loading_ahead(module: ModuleType) -> list[Row]:
-    """The backward pass alone, with and without the loads of later tiles in flight."""
-    x, dy, weight = sized(2, 65536, 4096)(Inputs("stages", torch.bfloat16, "cuda"))
-    rstd = module.rms_norm_forward(x, weight, EPS, train=True)[1]
-    prepare, plan = module.prepare, module.backward_plan.__wrapped__
-
-    def backward(stages: int) -> None:
-        def with_stages(*arguments: Any, **settings: Any) -> Any:
-            return prepare(*arguments, **settings | {"STAGES": stages})
-
-        with mock.patch.multiple(module, prepare=with_stages, backward_plan=plan):
-            module.rms_norm_backward(x, weight, rstd, dy)
-
-    times = median_times_us({stages: partial(backward, stages) for stages in (1, 3)})
-    return [
-        {"Stages": stages, "µs": round(us), "GB/s": round(3 * x.nbytes / us / 1e3)}
-        for stages, us in times.items()
-    ]
-
-
 FORWARD = Timed("rms-norm", "65,536 × 4,096", sized(1, 65536, 4096))
 TRAINING = training("rms-norm-train", 1, trips=5)
 
@@ -231,7 +191,6 @@ atomic = Snippet(
     ],
     differentiable=True,
     timed=[FORWARD, TRAINING],
-    experiments={"repeats": distinct_gradients},
 )
 plain = Snippet(
     "rms_norm.py",
@@ -263,7 +222,6 @@ plain = Snippet(
             for n in (128, 1024, 8192, 32768)
         ),
     ],
-    experiments={"repeats": distinct_gradients, "stages": loading_ahead},
 )
 with_residual = Snippet(
     "add_rms_norm.py",
@@ -280,21 +238,4 @@ with_residual = Snippet(
         Timed("add-rms-norm", "65,536 × 4,096", sized(2, 65536, 4096)),
         training("add-rms-norm-train", 2, trips=8),
     ],
-)
-
-
-def in_groups(module: ModuleType, n_groups: int) -> None:
-    x, dy, dx = (torch.ones(11, 8) for _ in range(3))
-    weight, rstd, dots = torch.ones(8), torch.ones(11), torch.ones(11)
-    module.rms_norm_backward_kernel[(1, n_groups)](
-        x, weight, rstd, dy, dots, dx, torch.empty(n_groups, 8), x.stride(), dy.stride(), 11, 8,
-        STAGES=1, BLOCK_ROWS=2, BLOCK_COLS=8, HELD=True,
-    )  # fmt: skip
-
-
-groups_picture = Recording(
-    "rms_norm.py",
-    "groups",
-    "interpreted",
-    variants(in_groups, {"Programs": (2, 3)}, only=["x_ptr", "dy_ptr", "dx_ptr", "partial_ptr"]),
 )

@@ -1,19 +1,17 @@
 """Rotary embeddings: what the snippets must equal, and what they are timed on."""
 
 from math import inf, nan
-from types import ModuleType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 
-from triton_measured.inputs import Inputs
 from triton_measured.spec import (
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -21,7 +19,6 @@ from triton_measured.spec import (
     with_layouts,
     with_upstream_layouts,
 )
-from triton_measured.verify.pictures import variants
 
 
 def composed(
@@ -173,27 +170,4 @@ to_copy = Snippet(
     cases=CASES,
     differentiable=True,
     timed=TIMED,
-)
-
-
-def one_head(module: ModuleType, pairing: str) -> None:
-    """Two texts packed into one row of six tokens. Strides of 0 stand for the batch and head."""
-    x, cos, sin = torch.ones(6, 8), torch.ones(7, 4), torch.ones(7, 4)
-    module.rotary_kernel[(3,)](
-        x, cos, sin, torch.tensor([0, 1, 2, 3, 0, 1]), torch.empty(6, 8),
-        (0, 0, 8, 1), cos.stride(), sin.stride(), (0, 1), 1, 6, 7,
-        D=8, PAIRS=4, INTERLEAVED=pairing == "interleaved", INVERSE=False,
-        BLOCK_TOKENS=2, BLOCK_PAIRS=4, BLOCK_REST=1,
-    )  # fmt: skip
-
-
-packed_picture = Recording(
-    "rotary.py",
-    "packed",
-    "interpreted",
-    variants(
-        one_head,
-        {"Pairing": ("halves", "interleaved")},
-        only=["x_ptr", "cos_ptr", "y_ptr"],
-    ),
 )

@@ -1,18 +1,16 @@
 """Softmax: what the snippets must equal, and what they are timed on."""
 
 from math import inf, nan
-from types import ModuleType
 
 import torch
 
-from triton_measured.evidence.schema import Row
-from triton_measured.inputs import LAYOUTS, Inputs
 from triton_measured.spec import (
+    LAYOUTS,
     Arguments,
     Case,
     Function,
+    Inputs,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -20,9 +18,6 @@ from triton_measured.spec import (
     in_every_layout,
     random,
 )
-from triton_measured.verify.compiler_output import resources
-from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.pictures import variants
 
 
 def reference(x: torch.Tensor) -> torch.Tensor:
@@ -176,32 +171,4 @@ to_copy = Snippet(
     cases=[*CASES, *GRADIENT_CASES],
     differentiable=True,
     timed=[*NARROW, *WIDE, TRAINING, *OTHERS, *SWEEP],
-)
-
-rows_picture = Recording(
-    "softmax_row.py",
-    "rows",
-    "interpreted",
-    variants(lambda module, width: module.softmax(torch.ones(4, width)), {"Width": (5, 8, 9, 13)}),
-)
-passes_picture = Recording(
-    "softmax_online.py",
-    "passes",
-    "interpreted",
-    variants(
-        lambda module, width, block: module.softmax(torch.ones(3, width), block),
-        {"Width": (11, 14, 16), "Block": (4, 8)},
-    ),
-)
-
-
-def backward_resources(module: ModuleType) -> list[Row]:
-    with compiling_for(TARGETS["sm_90"]) as kernels:
-        module.softmax_backward(*(torch.empty(4096, 50257, dtype=torch.bfloat16) for _ in range(2)))
-    used = resources(kernels[0])
-    return [{"Registers": used.registers, "Spilled bytes": used.spilled_bytes}]
-
-
-wide_backward = Recording(
-    "softmax.py", "wide-backward", "compiled", backward_resources, triton=("3.6", "3.9")
 )

@@ -1,7 +1,6 @@
 """SwiGLU: what the snippets must equal, and what they are timed on."""
 
 from math import inf, nan
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -12,7 +11,6 @@ from triton_measured.spec import (
     Case,
     Function,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -21,7 +19,6 @@ from triton_measured.spec import (
     with_layouts,
     with_upstream_layouts,
 )
-from triton_measured.verify.pictures import variants
 
 
 def reference(gate: torch.Tensor, up: torch.Tensor) -> torch.Tensor:
@@ -103,11 +100,3 @@ to_copy = Snippet(
     differentiable=True,
     timed=TIMED,
 )
-
-
-def on_halves(module: ModuleType) -> None:
-    gate, up = torch.ones(4, 14).chunk(2, dim=-1)
-    module.swiglu_kernel[(4,)](gate, up, torch.empty(4, 7), gate.stride(), up.stride(), 4, 7, 2, 4)
-
-
-halves_picture = Recording("swiglu.py", "halves", "interpreted", variants(on_halves))

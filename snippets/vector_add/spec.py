@@ -7,7 +7,6 @@ import torch
 from triton_measured.spec import (
     Case,
     Operation,
-    Recording,
     Snippet,
     Timed,
     compiled,
@@ -15,7 +14,6 @@ from triton_measured.spec import (
     in_every_layout,
     random,
 )
-from triton_measured.verify.pictures import variants
 
 
 def reference(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -103,14 +101,4 @@ to_copy = Snippet(
     operation=ADD,
     cases=CASES,
     timed=[*LARGE, STRIDED, *SWEEP],
-)
-
-blocks_picture = Recording(
-    "add_minimal.py",
-    "blocks",
-    "interpreted",
-    variants(
-        lambda module, n, block: module.add(torch.ones(n), torch.ones(n), block),
-        {"Length": (13, 16, 17), "Block": (4, 8, 16)},
-    ),
 )

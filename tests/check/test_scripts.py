@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from triton_measured import cli
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 # It is right for a multiple of 64 elements. Otherwise line 8 writes one too many.
 KERNEL = """\

@@ -8,13 +8,8 @@ from toy_project import CASE, Toy
 from toy_site import with_evidence
 from triton_measured.evidence.bundles import import_bundle
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import (
-    BRIEF_ENVIRONMENT,
-    GPU_ENVIRONMENTS,
-    REQUIRED_EXTRAS,
-    TIMED_ENVIRONMENT,
-    Results,
-)
+from triton_measured.evidence.release import BRIEF_ENVIRONMENT, GPU_ENVIRONMENTS, TIMED_ENVIRONMENT
+from triton_measured.evidence.results import REQUIRED_EXTRAS, Results
 from triton_measured.evidence.schema import Check, Record
 
 FOLDERS = [*GPU_ENVIRONMENTS, *REQUIRED_EXTRAS.values()]

@@ -10,7 +10,7 @@ import torch
 from answers import BUGS, FOLDER, NAMES
 
 import forks
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 
 @pytest.mark.parametrize("name", NAMES)

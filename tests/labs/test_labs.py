@@ -13,9 +13,9 @@ from nbformat.v4 import new_code_cell, new_notebook
 import forks
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.labs import jupyter, plain
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 FOLDER = Project.locate().root / "docs/practice/labs"
 LABS = [FOLDER / f"{name}.ipynb" for name in ("first-kernel", "debugging", "tuning")]

@@ -7,7 +7,7 @@ from rendering import elements, read, render
 
 from toy_project import Toy
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
 from triton_measured.evidence.schema import CAUGHT, Check
 
 FILE = "pitfalls/masks/no_mask.py"

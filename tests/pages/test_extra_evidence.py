@@ -9,15 +9,13 @@ from toy_project import CASE, CEILINGS, Toy, timing, with_failure
 from toy_site import KERNEL, SWEEP, lesson_html, with_evidence
 from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import (
+from triton_measured.evidence.release import (
     BRIEF_ENVIRONMENT,
     CPU_ENVIRONMENTS,
     MEMCHECK_ENVIRONMENTS,
     TIMED_ENVIRONMENT,
-    Results,
-    own_folder,
-    record_path,
 )
+from triton_measured.evidence.results import Results, own_folder, record_path
 from triton_measured.evidence.schema import CAUGHT, Check, Environment, Record
 from triton_measured.pages import runner_files, site
 

@@ -14,7 +14,7 @@ from runners import PATIENCE_MS, PLAYGROUND, Runner
 from triton_measured.evidence.project import Project
 from triton_measured.pages import drivers
 from triton_measured.runtime.local import run_requests
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 PROJECT = Project.locate()
 ENDLESS = "print('started')\nwhile True: pass"

@@ -14,8 +14,8 @@ import triton.language as tl
 
 import forks
 from triton_measured.evidence.project import Project
+from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
-from triton_measured.verify.processes import environment
 
 TRIALS = 16
 

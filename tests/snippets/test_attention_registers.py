@@ -12,10 +12,10 @@ import torch
 
 import forks
 from triton_measured.evidence.project import Project
+from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
 from triton_measured.verify.machine_code import overwritten_operands, product_loop
 from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.processes import environment
 
 PROJECT = Project.locate()
 

@@ -12,8 +12,8 @@ import forks
 from triton_measured.evidence.imports import imported_names
 from triton_measured.evidence.project import Project
 from triton_measured.pages.standings import gallery_files
+from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_subjects
-from triton_measured.verify.processes import environment
 
 SNIPPETS = Project.locate().snippets
 TO_COPY = [path for path, snippet in SNIPPETS.items() if snippet.role == "copy"]

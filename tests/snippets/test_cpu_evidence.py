@@ -3,8 +3,9 @@
 import pytest
 
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import TRITON_VERSIONS, Results
-from triton_measured.verify.recording import cpu_record
+from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.evidence.results import Results
+from triton_measured.gpu_job.record import cpu_record
 
 PROJECT = Project.locate()
 

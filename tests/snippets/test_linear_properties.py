@@ -16,8 +16,8 @@ import torch.nn.functional as F
 
 import forks
 from triton_measured.evidence.project import Project
+from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
-from triton_measured.verify.processes import environment
 from triton_measured.verify.tracer import trace
 
 

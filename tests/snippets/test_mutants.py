@@ -8,7 +8,7 @@ import pytest
 
 import forks
 from triton_measured.evidence.project import Project
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 TOPICS = [
     name

@@ -14,10 +14,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import forks
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module, load_subjects
 from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.processes import environment
 
 
 def snippet(name):

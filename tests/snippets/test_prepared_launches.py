@@ -14,12 +14,12 @@ from triton.runtime.jit import JITFunction
 
 import forks
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.inputs import Inputs
+from triton_measured.tritons import environment
 from triton_measured.verify.launches import forget_plans
 from triton_measured.verify.loading import load_subjects
 from triton_measured.verify.offline import TARGETS, compiling_for
-from triton_measured.verify.processes import environment
 from triton_measured.verify.trial import Trial
 
 PROJECT = Project.locate()

@@ -3,7 +3,8 @@
 import pytest
 
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, Results
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.evidence.results import Results
 
 PROJECT = Project.locate()
 

@@ -7,9 +7,10 @@ import pytest
 
 import forks
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import TRITON_VERSIONS, Results
+from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.evidence.results import Results
+from triton_measured.tritons import environment
 from triton_measured.verify import compiler_output
-from triton_measured.verify.processes import environment
 
 MLIR = """\
 #loc = loc("/some (odd) folder/k.py":3:1)

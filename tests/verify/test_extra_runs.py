@@ -11,6 +11,8 @@ from unittest import mock
 
 import pytest
 import torch
+from triton_measured.gpu_job.extras import run_extras
+from triton_measured.gpu_job.runs import start_server
 
 from toy_project import Toy
 from triton_measured.evidence.bundles import import_bundle
@@ -19,10 +21,8 @@ from triton_measured.evidence.results import Results
 from triton_measured.evidence.schema import Environment
 from triton_measured.gpu_job import __main__ as command
 from triton_measured.gpu_job import machine
-from triton_measured.gpu_job.extras import run_extras
 from triton_measured.gpu_job.memcheck import judge, memcheck
-from triton_measured.gpu_job.runs import start_server
-from triton_measured.gpu_job.workers import Lost, Worker, attempt_all
+from triton_measured.pool import Lost, Worker, attempt_all
 from triton_measured.verify import watched
 from verify.pretend_card import pretend_card, topic_files
 

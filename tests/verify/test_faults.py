@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.tritons import environment
 from triton_measured.verify.accesses import Access, Buffer, Launch
 from triton_measured.verify.faults import faults
-from triton_measured.verify.processes import environment
 
 BASE = 7 << 40  # as in the browser
 SEEDS = range(300)

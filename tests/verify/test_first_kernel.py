@@ -9,10 +9,11 @@ import pytest
 from toy_project import Toy
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, Results
+from triton_measured.evidence.release import CPU_ENVIRONMENTS
+from triton_measured.evidence.results import Results
 from triton_measured.evidence.source import read_source
+from triton_measured.gpu_job.levels import run_level
 from triton_measured.verify import recording
-from triton_measured.verify.processes import run_level
 
 SPEC, FILE = "snippets/double/spec.py", "snippets/double/double.py"
 DOUBLE = """

@@ -6,14 +6,14 @@ import sys
 from unittest import mock
 
 import pytest
+from triton_measured.gpu_job.findings import Findings
+from triton_measured.gpu_job.runs import Run, start_server
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.schema import Check, Environment, card_slug
 from triton_measured.gpu_job import __main__ as command
 from triton_measured.gpu_job import job
-from triton_measured.gpu_job.findings import Findings
-from triton_measured.gpu_job.runs import Run, start_server
 from triton_measured.timing.race import noise
 
 PROJECT = Project.locate()

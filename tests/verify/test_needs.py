@@ -1,8 +1,8 @@
 """A file for some cards only must refuse the others, and is never shown as passing on them."""
 
 from triton_measured.evidence.project import Project
+from triton_measured.gpu_job.levels import run_level
 from triton_measured.spec import prepared
-from triton_measured.verify.processes import run_level
 
 SNIPPET = """
 import torch, triton

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.tritons import environment
 from triton_measured.verify.panels import outline
 from triton_measured.verify.pictures import picture, variants
-from triton_measured.verify.processes import environment
 from triton_measured.verify.tracer import Access, Buffer, Launch
 
 BASE = 4096

@@ -1,19 +1,20 @@
 """The check from start to end: read the file, run it, compile its launches, and judge."""
 
 import contextlib
-import importlib
 import linecache
+import os
 import re
 import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from triton_measured import pool
 from triton_measured.check import links, verdicts
 from triton_measured.check.cards import USUAL
-from triton_measured.check.children import Child, Ended
 from triton_measured.check.findings import Built, Finding, Job, Outcome, Place, Ran
 from triton_measured.evidence.errors import ProjectError
+from triton_measured.tritons import environment
 
 GRACE_S = 15  # for the script's process to start, and to wind up after its own time limit
 COMPILE_LIMIT_S = 180  # for one job
@@ -27,7 +28,6 @@ def check(
 ) -> Outcome:
     """Every card in `targets` must take every launch. With None, one of the usual cards must."""
     _require_script(file)
-    importlib.import_module("torch")  # once, for all the children
     findings, jobs, runs = _interpret(str(file.absolute()), list(arguments), seconds)
     cards = list(dict.fromkeys(USUAL if targets is None else targets))
     built = _compile(jobs, cards)
@@ -64,16 +64,29 @@ def _require_script(file: Path) -> None:
         raise ProjectError(f"{file}:{error.lineno or 1}: syntax error: {error.msg}") from error
 
 
+def _start(module: str, interpret: bool, *arguments: object) -> pool.Child:
+    """Its `main`, with no GPU. The server leaves Triton alone, so one serves for all."""
+    variables = {
+        "TRITON_DEFAULT_FP_FUSION": "1",  # 3.9 warns unless it is stated
+        **os.environ,
+        "TRITON_INTERPRET": str(int(interpret)),
+        "CUDA_VISIBLE_DEVICES": "",
+        "HIP_VISIBLE_DEVICES": "",
+    }
+    server = pool.server(environment(None, interpret=False), "torch")
+    return pool.Child(server, f"{__package__}.{module}:main", *arguments, variables=variables)
+
+
 def _interpret(
     file: str, arguments: list[str], seconds: int
 ) -> tuple[list[Finding], list[Job], list[Ran]]:
     events = []
-    deadline = time.monotonic() + seconds + GRACE_S
-    with contextlib.closing(Child("script", True, file, arguments, seconds)) as child:
+    with _start("script", True, file, arguments, seconds) as child:
+        deadline = time.monotonic() + seconds + GRACE_S
         try:
             while event := child.receive(deadline - time.monotonic()):
                 events.append(event)
-        except Ended as how:
+        except pool.Lost as how:
             message = f"The script {how}, so what it had yet to launch was not checked."
             events.append(Finding("not checked", "script", Place(file, 0), message, links.SCRIPT))
     return (
@@ -88,16 +101,15 @@ def _compile(jobs: list[Job], targets: list[str]) -> dict[int, dict[str, Built]]
     built: dict[int, dict[str, Built]] = {job.number: {} for job in jobs}
     with contextlib.ExitStack() as stack:
 
-        def start(target: str, remaining: list[Job]) -> Child:
-            child = Child("compiling", False, target, remaining)
-            return stack.enter_context(contextlib.closing(child))
+        def start(target: str, remaining: list[Job]) -> pool.Child:
+            return stack.enter_context(_start("compiling", False, target, remaining))
 
         children = {target: start(target, jobs) for target in targets if jobs}
         for target, child in children.items():
             for position, job in enumerate(jobs):
                 try:
                     built[job.number][target] = child.receive(COMPILE_LIMIT_S)
-                except Ended as how:
+                except pool.Lost as how:
                     message = f"The compiler {how} on {job.kernel}."
                     gap = Finding("not checked", "compiler", job.place, message, links.COMPILER)
                     built[job.number][target] = Built(gap)

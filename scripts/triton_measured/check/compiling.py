@@ -12,21 +12,21 @@ from triton.runtime.errors import PTXASError
 
 from triton_measured.check import links, parcels, places
 from triton_measured.check.cards import CARDS
-from triton_measured.check.children import Send
 from triton_measured.check.findings import Built, Finding, Job, Place
+from triton_measured.pool import report
 from triton_measured.verify import compiler_output
 from triton_measured.verify.offline import compiling_for
 from triton_measured.verify.targets import MAX_THREADS, Target
 
 
-def main(send: Send, card: str, jobs: list[Job]) -> None:
+def main(card: str, jobs: list[Job]) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a crash leaves no core file behind
     with compiling_for(CARDS[card], enforce_limits=False):
         for job in jobs:
             with tempfile.TemporaryFile() as log:  # A failing pass prints pages of IR.
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
-                send(_build(job, CARDS[card], log))
+                report(_build(job, CARDS[card], log))
 
 
 def _build(job: Job, target: Target, log: IO[bytes]) -> Built:

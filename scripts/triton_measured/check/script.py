@@ -14,12 +14,12 @@ import triton
 from triton.runtime.errors import InterpreterError
 
 from triton_measured.check import gpu_code, links, places
-from triton_measured.check.children import Send
 from triton_measured.check.findings import Finding, Place
 from triton_measured.check.watch import Stop, Watch
+from triton_measured.pool import report as send
 
 
-def main(send: Send, script: str, arguments: list[str], seconds: int) -> None:
+def main(script: str, arguments: list[str], seconds: int) -> None:
     def out_of_time(_: int, frame: FrameType | None) -> None:
         message = (
             f"The script was still here after {seconds} s. Look for a loop that never ends or a "
@@ -30,7 +30,7 @@ def main(send: Send, script: str, arguments: list[str], seconds: int) -> None:
         raise Stop
 
     _prepare(script, arguments)
-    watch = Watch(send, script)
+    watch = Watch(script)
     ending: BaseException | None = None
     signal.signal(signal.SIGALRM, out_of_time)
     signal.alarm(seconds)
@@ -60,7 +60,7 @@ def _prepare(script: str, arguments: list[str]) -> None:
         sys.stdin = open(0, closefd=False)  # noqa: SIM115 (multiprocessing took it away)
     sys.dont_write_bytecode = True  # no __pycache__ beside the script
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    atexit._clear()  # those of the command's own process
+    atexit._clear()  # those of the process that it was forked from
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # or torch.compile would trace the tracer
     triton.knobs.runtime.interpret = True  # whatever the script does to TRITON_INTERPRET
 

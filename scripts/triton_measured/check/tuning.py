@@ -8,15 +8,14 @@ import torch
 
 from triton_measured.check import links
 from triton_measured.check.calls import Call
-from triton_measured.check.children import Send
 from triton_measured.check.findings import Finding, Place
+from triton_measured.pool import report as send
 from triton_measured.verify.accesses import Launch
 from triton_measured.verify.faults import Fault, unwritten
 
 
 class Tuning:
-    def __init__(self, send: Send) -> None:
-        self.send = send
+    def __init__(self) -> None:
         self.has_choice = False  # whether an autotuner with several configurations is launching
         self.latest: tuple[Call, Launch] | None = None
         self.is_repeat = False
@@ -61,7 +60,7 @@ class Tuning:
                     "each key is wrong. Name it in reset_to_zero or restore_value."
                 )
                 place = Place(access.file, access.line)
-                self.send(Finding("fault", "autotuning", place, message, links.AUTOTUNING))
+                send(Finding("fault", "autotuning", place, message, links.AUTOTUNING))
 
     def _compare_coverage(self) -> None:
         """The trials share their outputs, so one that fills them hides one that does not."""
@@ -71,7 +70,7 @@ class Tuning:
                 if not all(fault.tensor in gap for gap in gaps):
                     message = f"{fault.message} This is with {settings}; another one fills it."
                     place = Place(fault.file, fault.line)
-                    self.send(Finding("fault", fault.kind, place, message, fault.page))
+                    send(Finding("fault", fault.kind, place, message, fault.page))
 
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:

@@ -14,11 +14,11 @@ from triton.runtime.interpreter import InterpretedFunction
 
 from triton_measured.check import links, parcels, places
 from triton_measured.check.calls import Call, contiguous_loads
-from triton_measured.check.children import Send
 from triton_measured.check.findings import Finding, Job, Level, Place, Ran
 from triton_measured.check.holes import Holes, marking_empty_tensors
 from triton_measured.check.logic import logic_on_blocks
 from triton_measured.check.tuning import Tuning
+from triton_measured.pool import report as send
 from triton_measured.verify.faults import Fault, faults
 from triton_measured.verify.launches import tuning_with
 from triton_measured.verify.tracer import Budget, Launch, TooLarge, trace
@@ -33,11 +33,11 @@ class Stop(BaseException):
 
 
 class Watch:
-    def __init__(self, send: Send, script: str) -> None:
-        self.send, self.script = send, script
+    def __init__(self, script: str) -> None:
+        self.script = script
         self.launches = 0
         self.is_faithful = True  # whether every launch so far computed what a GPU would
-        self.holes, self.tuning = Holes(), Tuning(send)
+        self.holes, self.tuning = Holes(), Tuning()
         self._jobs: dict[str, int | None] = {}  # by version
         self._kernels: list[Any] = []  # kept, as a version holds the kernel's id
         self._interpret = InterpretedFunction.run
@@ -59,7 +59,7 @@ class Watch:
 
     def report(self, fault: Fault, level: Level = "fault", caveat: str = "") -> None:
         place = Place(fault.file, fault.line)
-        self.send(Finding(level, fault.kind, place, fault.message + caveat, fault.page))
+        send(Finding(level, fault.kind, place, fault.message + caveat, fault.page))
 
     def _launch(self, call: Call, grid: Any) -> None:
         is_new = call.version not in self._jobs
@@ -80,13 +80,13 @@ class Watch:
                     call.kernel, *call.arguments, grid=sizes, warmup=False, **call.options
                 )
         except TooLarge as error:
-            self.send(Finding("not checked", "too-large", call.place, str(error), links.TOO_LARGE))
-            self.send(Ran(self._jobs[call.version], is_traced=False))
+            send(Finding("not checked", "too-large", call.place, str(error), links.TOO_LARGE))
+            send(Ran(self._jobs[call.version], is_traced=False))
             raise Stop from error
         except Exception as error:
             failure = self._failure(call, error)
         except Stop:
-            self.send(Ran(self._jobs[call.version], is_traced=False))
+            send(Ran(self._jobs[call.version], is_traced=False))
             raise
         if self.tuning.is_repeat:
             return
@@ -98,23 +98,23 @@ class Watch:
             code = linecache.getline(*failure.place) if failure else ""
             self.is_faithful &= self.tuning.has_choice and "static_assert" in code
         loads = contiguous_loads(launches[0]) if is_new and launches else ()
-        self.send(Ran(self._jobs[call.version], is_whole, loads, failure))
+        send(Ran(self._jobs[call.version], is_whole, loads, failure))
 
     def _pack(self, call: Call) -> int | None:
         try:
             parcel = parcels.pack(call.kernel, call.arguments, call.options)
         except parcels.NoSource as name:
             message = f"The compiler reads a kernel's source from its file, and {name} has none."
-            self.send(Finding("fault", "compiler", call.place, message, links.NO_SOURCE))
+            send(Finding("fault", "compiler", call.place, message, links.NO_SOURCE))
             return None
         except Exception as error:
             message = f"{call.name} could not be handed to the compiler: {places.summary(error)}"
-            self.send(Finding("not checked", "compiler", call.place, message, links.COMPILER))
+            send(Finding("not checked", "compiler", call.place, message, links.COMPILER))
             return None
         dtypes = [tensor.dtype for tensor in call.tensors.values()]
         choice = repr((id(call.kernel), dtypes)) if self.tuning.has_choice else ""
         number, obstacles = len(self._jobs), tuple(call.obstacles())
-        self.send(Job(number, call.name, call.place, call.settings, choice, parcel, obstacles))
+        send(Job(number, call.name, call.place, call.settings, choice, parcel, obstacles))
         return number
 
     def _check_grid(self, call: Call, sizes: tuple[int, ...]) -> None:
@@ -123,7 +123,7 @@ class Watch:
                 message = (
                     f"The grid has {size:,} programs along axis {axis}. CUDA allows {limit:,}."
                 )
-                self.send(Finding("fault", "grid", call.place, message, links.GRID_TOO_LARGE))
+                send(Finding("fault", "grid", call.place, message, links.GRID_TOO_LARGE))
 
     def _examine(self, call: Call, launch: Launch) -> bool:
         """Report what a trace shows, and return whether it is all that a GPU would do."""
@@ -135,7 +135,7 @@ class Watch:
                 self.report(fault, "not checked", " It may come of an earlier, uncomputed result.")
         gaps = list(_gaps(launch))
         for place, message in gaps:
-            self.send(Finding("not checked", "interpreter", place, message, links.INTERPRETER))
+            send(Finding("not checked", "interpreter", place, message, links.INTERPRETER))
         if launch.finished:
             self.tuning.latest = call, launch
             self.holes.note(launch, call.tensors)

@@ -1,15 +1,16 @@
-"""Bringing a GPU job's bundle into results/."""
+"""Bringing a GPU job's bundle into results/, which it never makes worse."""
 
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from triton_measured.evidence import storage
+from triton_measured.evidence import parts, storage
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.extras import covered, extra_of
-from triton_measured.evidence.project import Project, Topic
-from triton_measured.evidence.results import Results, is_fresh, record_path
-from triton_measured.evidence.schema import Bundle, Record, SnippetEvidence, card_slug
+from triton_measured.evidence.merging import only, pruned
+from triton_measured.evidence.project import Project
+from triton_measured.evidence.release import REFERENCE_CARD, TRITON_VERSIONS
+from triton_measured.evidence.results import Results, is_fresh, lacking
+from triton_measured.evidence.schema import Bundle, Record
 
 
 @dataclass
@@ -22,80 +23,65 @@ def import_bundle(project: Project, path: Path) -> Imported:
     """Validate the whole bundle first, so that a bad one changes nothing."""
     bundle = storage.load(Bundle, path)
     for record in bundle.records:
-        if record.topic not in project.topics:
-            raise ProjectError(f"{path}: holds a topic {record.topic!r} that is not in snippets/")
-        if record.environment.gpu is None or record.environment.name.startswith("cpu-"):
-            raise ProjectError(f"{path}: the record of {record.topic} is not from a GPU")
+        _require_wanted(project, record, path)
 
-    stored = Results(project).records
-    imported = Imported(left_out=[f"{topic}: {why}" for topic, why in bundle.crashed.items()])
+    results = Results(project)
+    imported = Imported(left_out=[f"{what}: {why}" for what, why in bundle.crashed.items()])
     for record in bundle.records:
-        key = record.environment.name, record.topic
-        if objections := _objections(record, project.topics[record.topic], stored.get(key)):
-            imported.left_out += [f"{record.topic}: {objection}" for objection in objections]
-        else:
-            target = record_path(project, *key)
-            storage.save(record, target)
-            stored[key] = record
-            imported.written.append(target)
+        sound, objections = sound_parts(results, record)
+        imported.left_out += objections
+        if sound.snippets and (file := results.save(sound)) not in imported.written:
+            imported.written.append(file)
     return imported
 
 
-def _objections(record: Record, topic: Topic, old: Record | None) -> list[str]:
-    if faults := record.failures() or list(_faults(record, topic)):
-        return faults
-    name = record.environment.name
-    return [f"results/{name} {loss}" for loss in _losses(old, record, topic)] if old else []
+def sound_parts(results: Results, record: Record) -> tuple[Record, list[str]]:
+    """What of the record may join the results, and why the rest may not."""
+    refused: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for path, evidence in record.snippets.items():
+        for part in evidence.fingerprints:
+            if objection := _objection(results, record, path, part):
+                refused[path, objection].append(part)
+    gone = {(path, part) for (path, _), names in refused.items() for part in names}
+    objections = [f"{path} ({', '.join(names)}): {why}" for (path, why), names in refused.items()]
+    if not any(evidence.fingerprints for evidence in record.snippets.values()):
+        objections.append(f"{record.topic}: it has no checks")
+    return pruned(record, lambda *part: part not in gone), objections
 
 
-def _faults(record: Record, topic: Topic) -> Iterator[str]:
-    """Why a record is no evidence for this checkout, whatever it would replace."""
-    name, triton = record.environment.name, record.environment.libraries["triton"]
-    if not name.endswith("-triton-" + ".".join(triton.split(".")[:2])):
-        yield f"it is named {name}, but ran on Triton {triton}"
-    if not record.snippets:
-        yield "it has no checks"
-    extra = extra_of(name)
-    required = covered(topic, extra) if extra else topic.snippets
-    for snippet in topic.snippets:
-        evidence = record.snippets.get(snippet.path)
-        if evidence is None and snippet not in required:
-            continue
-        if evidence is None or not is_fresh(snippet, evidence):
-            yield f"{snippet.path} is not the version that the job ran"
-        elif not any(check.level == "gpu" for check in evidence.checks):
-            yield f"{snippet.path} has no checks on the GPU"
+def _require_wanted(project: Project, record: Record, path: Path) -> None:
+    machine = record.environment
+    if record.topic not in project.topics:
+        raise ProjectError(f"{path}: holds a topic {record.topic!r} that is not in snippets/")
+    if machine.gpu is None:
+        raise ProjectError(f"{path}: the record of {record.topic} is not from a GPU")
+    if machine.card != REFERENCE_CARD or machine.triton not in TRITON_VERSIONS:
+        raise ProjectError(
+            f"{path}: ran on {machine.gpu} ({machine.card}) with Triton {machine.triton}, but the "
+            f"pages show only {REFERENCE_CARD} with Triton {' or '.join(TRITON_VERSIONS)}. "
+            "`triton-measured measure` shows any other beside them"
+        )
 
 
-def _losses(old: Record, new: Record, topic: Topic) -> Iterator[str]:
-    """What would be lost. A snippet that has changed, or whose spec has, has nothing to lose."""
-    if (new.date or "") < (old.date or ""):
-        yield f"has a run of {old.date}, and this one's date is {new.date or 'missing'}"
-    if card_slug(old.environment.gpu or "") != card_slug(new.environment.gpu or ""):
-        yield f"has a run on {old.environment.gpu}, and this one is on {new.environment.gpu}"
-    lacking: set[str] = set()
-    for snippet in topic.snippets:
-        path = snippet.path
-        if path in old.snippets and is_fresh(snippet, old.snippets[path]):
-            if _has_passed(old.snippets[path]) and not _has_passed(new.snippets.get(path)):
-                yield f"has checks that {path} passed, and this run has none"
-            lacking |= _lacking_timings(old, new, path)
-    if lacking:
-        yield f"has fresh timings that this run lacks: {', '.join(sorted(lacking))}"
+def _objection(results: Results, record: Record, path: str, part: str) -> str | None:
+    snippet = results.project.snippets.get(path)
+    if snippet is None or not is_fresh(snippet, record, part):
+        return "it is not the version that the job ran"
+    checks = only(record.snippets[path], [part]).checks
+    if failed := [check for check in checks if check.outcome == "failed"]:
+        return "; ".join(f"{check.name}: {check.detail}" for check in failed)
+    if part in parts.CHECKS and not any(check.level == "gpu" for check in checks):
+        return "it has no checks on the GPU"
 
-
-def _has_passed(evidence: SnippetEvidence | None) -> bool:
-    return evidence is not None and any(check.outcome == "passed" for check in evidence.checks)
-
-
-def _lacking_timings(old: Record, new: Record, path: str) -> set[str]:
-    """The snippet's experiments, cases and rivals that only the old record has."""
-    kept = new.snippets[path].experiments if path in new.snippets else {}
-    lacking = {name for name in old.snippets[path].experiments if not kept.get(name)}
-    cases = {case.name: case for case in new.cases if path in case.snippets}
-    for case in old.cases:
-        if path in case.snippets and case.name in cases:
-            lacking |= {*cases[case.name].missing_rivals} - {*case.missing_rivals}
-        elif path in case.snippets:
-            lacking.add(case.name)
-    return lacking
+    old = results.run(snippet, record.environment.name, part)
+    if old is None or not is_fresh(snippet, old, part):
+        return None
+    if (record.date or "") < (old.date or ""):
+        return f"there is a run of {old.date}, and this one's date is {record.date or 'missing'}"
+    before = only(old.snippets[path], [part]).checks
+    if "passed" in {c.outcome for c in before} - {c.outcome for c in checks}:
+        return "it has passed checks, and in this run it passed none"
+    lost = {*lacking(snippet, record, part)} - {*lacking(snippet, old, part)}
+    if lost and "a timing" not in lacking(snippet, old, part):
+        return f"this run lacks {' and '.join(sorted(lost))}, which is recorded"
+    return None

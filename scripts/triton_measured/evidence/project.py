@@ -2,18 +2,23 @@
 
 import difflib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from triton_measured.evidence.errors import ProjectError
+from triton_measured.evidence.fingerprints import fingerprints, package_at
 from triton_measured.evidence.imports import imported_files
-from triton_measured.evidence.source import code_lines, digest, read_source
-from triton_measured.evidence.spec_text import Declaration, declarations
+from triton_measured.evidence.source import read_source
+from triton_measured.evidence.spec_text import (
+    DECLARING_FILES,
+    Declaration,
+    DeclaredCase,
+    declarations,
+)
+from triton_measured.evidence.syntax import Module, Package
 
-# Raise this when a change to the checks or the timing makes old records incomparable with new
-# ones. It is part of every fingerprint, so all evidence then goes stale.
-METHOD_VERSION = 1
+PACKAGE = Path(__file__).resolve().parent.parent
 
 
 @dataclass(frozen=True)
@@ -21,7 +26,8 @@ class SnippetFile:
     path: str  # under snippets/, as pages and records name it: "softmax/softmax.py"
     file: Path
     topic: str
-    declaration: Declaration
+    declaration: Declaration = field(compare=False)
+    package: Package = field(compare=False)
 
     @property
     def role(self) -> str:
@@ -37,24 +43,13 @@ class SnippetFile:
         return imported_files(self.file, self.file.parents[self.path.count("/")])
 
     @cached_property
-    def fingerprint(self) -> str:
-        """Changes when the code, its part of the spec or the method does; not with wording."""
-        companions = [self.file.parent / name for name in self.declaration.companions]
-        files = [self.file, *companions, *self.imports]
-        return digest(f"method {METHOD_VERSION}", self.declaration.code, *map(_code_of, files))
+    def is_gluon(self) -> bool:
+        return "gluon" in Module(self.file, self.package, {}).imports
 
     @cached_property
-    def text_digest(self) -> str:
-        """Changes with any edit, for recordings that hold line numbers."""
-        return digest(self.text, self.declaration.recordings)
-
-
-def _code_of(file: Path) -> str:
-    text = read_source(file)
-    if file.suffix == ".py":
-        return "\n".join(code_lines(text, str(file)).values())
-    lines = (line.rstrip() for line in text.split("\n"))
-    return "\n".join(line for line in lines if line and not line.lstrip().startswith("//"))
+    def fingerprints(self) -> dict[str, str]:
+        """By the name of each part of its evidence."""
+        return fingerprints(self.file, self.imports, self.declaration, self.package)
 
 
 @dataclass(frozen=True)
@@ -63,19 +58,24 @@ class Topic:
     folder: Path
     snippets: tuple[SnippetFile, ...]
 
+    @cached_property
+    def cases(self) -> dict[str, DeclaredCase]:
+        """Its timed cases, in the order of the spec."""
+        return {name: c for s in self.snippets for name, c in s.declaration.cases.items()}
+
 
 @dataclass(frozen=True)
 class Project:
     """A view of the files under `root` as first read. Make a new one to see later edits."""
 
     root: Path
+    package: Path = PACKAGE  # where the code that measures is read from
 
     @classmethod
     def locate(cls) -> "Project":
         """The files bundled in an installed wheel, or else the checkout this code is part of."""
-        package = Path(__file__).resolve().parent.parent
-        bundled = package / "bundled"
-        return cls(bundled if bundled.is_dir() else package.parent.parent)
+        bundled = PACKAGE / "bundled"
+        return cls(bundled if bundled.is_dir() else PACKAGE.parent.parent)
 
     @property
     def is_bundled(self) -> bool:
@@ -124,27 +124,34 @@ class Project:
         raise ProjectError(f"no snippet {name!r}{hint}")
 
     def undeclared_files(self) -> list[str]:
-        """Python files under snippets/ that no spec mentions, and so nothing checks."""
-        files = (file for file in self.snippets_folder.rglob("*.py") if file.name != "spec.py")
+        """Python files under snippets/ that no spec declares or imports, and so nothing checks."""
         declared = {
             snippet.file.parent / name
             for snippet in self.snippets.values()
             for name in (snippet.file.name, *snippet.declaration.companions)
         }
-        return sorted(self._path_of(file) for file in files if file not in declared)
+        for module in list(self._modules.values()):
+            for name in module.imports:
+                module.find(name)  # which adds any helper to `_modules`
+        files = set(self.snippets_folder.rglob("*.py")) - declared - self._modules.keys()
+        return sorted(map(self._path_of, files))
+
+    @cached_property
+    def _modules(self) -> dict[Path, Module]:
+        return {}
 
     def _path_of(self, file: Path) -> str:
         return file.relative_to(self.snippets_folder).as_posix()
 
     def _read_topic(self, spec: Path) -> Topic:
-        name = self._path_of(spec.parent).replace("/", "-")
-        spec_name = f"snippets/{self._path_of(spec)}"
-        snippets: list[SnippetFile] = []
-        for declaration in declarations(read_source(spec), spec_name):
+        name, package = self._path_of(spec.parent).replace("/", "-"), package_at(self.package)
+        files = filter(Path.exists, map(spec.with_name, DECLARING_FILES))
+        modules = [self._modules.get(f) or Module(f, package, self._modules) for f in files]
+        snippets = []
+        for declaration in declarations(modules):
             file = spec.parent / declaration.file
             if not file.is_file():
-                raise ProjectError(f"{spec_name}: names {declaration.file}, which does not exist")
-            if any(snippet.file == file for snippet in snippets):
-                raise ProjectError(f"{spec_name}: declares {declaration.file} twice")
-            snippets.append(SnippetFile(self._path_of(file), file, name, declaration))
+                where = f"snippets/{self._path_of(spec)}"
+                raise ProjectError(f"{where}: names {declaration.file}, which does not exist")
+            snippets.append(SnippetFile(self._path_of(file), file, name, declaration, package))
         return Topic(name, spec.parent, tuple(snippets))

@@ -4,7 +4,6 @@ from typing import Any
 
 from triton_measured.evidence import ratios
 from triton_measured.evidence.clocks import GPU, LOOP, Clock
-from triton_measured.evidence.extras import extra_of
 from triton_measured.evidence.results import Results, is_fresh
 from triton_measured.evidence.schema import Record, TimedCase, Timing
 
@@ -14,7 +13,7 @@ _FIELDS = {GPU: ("time_us", "rivals", "best"), LOOP: ("loop_us", "rivals_loop_us
 
 def rows(results: Results) -> list[dict[str, Any]]:
     """One row for each timed case, snippet and environment. Brief runs come after the full ones."""
-    records = sorted(results.records.values(), key=lambda r: bool(extra_of(r.environment.name)))
+    records = sorted(results.records, key=lambda record: record.environment.kind == "brief")
     return [
         _row(results, record, case, path)
         for record in records
@@ -34,7 +33,7 @@ def _row(results: Results, record: Record, case: TimedCase, path: str) -> dict[s
         "environment": record.environment.name,
         "gpu": record.environment.gpu,
         "triton": record.environment.libraries["triton"],
-        "fresh": snippet is not None and is_fresh(snippet, evidence),
+        "fresh": snippet is not None and is_fresh(snippet, record, case.part),
         "passed": all(check.outcome != "failed" for check in evidence.checks),
         **_times(case, timing, GPU),
         **_times(case, timing, LOOP),

@@ -5,8 +5,12 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-FORMAT_VERSION = 1
+from triton_measured.evidence import parts
 
+FORMAT_VERSION = 2
+
+# "brief" and "memcheck" are runs on a GPU that cover only the files to copy.
+Kind = Literal["cpu", "gpu", "brief", "memcheck"]
 Level = Literal["interpreted", "compiled", "gpu"]
 # "refused": a step raised ValueError on awkward input, as it may. "skipped": not tested here.
 Outcome = Literal["passed", "refused", "skipped", "failed"]
@@ -27,18 +31,35 @@ def card_slug(gpu: str) -> str:
     return "-".join(word for word in words if not re.fullmatch(filler, word)) or "gpu"
 
 
+def folder_name(card: str, kind: Kind, triton: str) -> str:
+    """Under results/: "cpu-triton-3.9", "h100-triton-3.6" or "h100-brief-triton-3.9"."""
+    return "-".join([card, *([] if kind in ("cpu", "gpu") else [kind]), "triton", triton])
+
+
 @dataclass(frozen=True)
 class Environment:
-    name: str  # the folder under results/: "h100-triton-3.6", "cpu-triton-3.9"
+    kind: Kind
     libraries: dict[str, str]  # name → version; "triton" is always there
     gpu: str | None = None
     driver: str | None = None
 
     def __post_init__(self) -> None:
-        if not re.fullmatch(r"[a-z0-9][a-z0-9-]*-triton-\d+\.\d+", self.name):
-            raise ValueError(f"{self.name!r} is not a name such as 'h100-triton-3.6'")
-        if "triton" not in self.libraries:
+        if not re.match(r"\d+\.\d+(\.|$)", self.libraries.get("triton", "")):
             raise ValueError("the Triton version is missing")
+        if (self.kind == "cpu") != (self.gpu is None):
+            raise ValueError(f"a run of kind {self.kind!r} cannot have the GPU {self.gpu!r}")
+
+    @property
+    def card(self) -> str:
+        return "cpu" if self.gpu is None else card_slug(self.gpu)
+
+    @property
+    def triton(self) -> str:
+        return ".".join(self.libraries["triton"].split(".")[:2])
+
+    @property
+    def name(self) -> str:
+        return folder_name(self.card, self.kind, self.triton)
 
 
 @dataclass(frozen=True)
@@ -58,6 +79,8 @@ class Check:
     detail: str = ""  # why it was refused, skipped or failed; what a compiled kernel needs
     error: float | None = None  # ‖result − float64‖ / ‖float64‖, kept for GPU runs
     allowed: float | None = None
+    dtype: str = ""  # of the case's inputs
+    case: str = ""  # the timed case that it belongs to, if any
 
     @property
     def is_catch(self) -> bool:
@@ -94,21 +117,27 @@ class TimedCase:
     sweep: str | None = None  # cases of one sweep make one chart; also its axis title
     size: int | None = None  # the position on that axis
     loop_noise: float | None = None  # as `noise`, for loop times; without it `noise` serves
+    benchmark: str = ""  # the function that made it, if it times itself
+
+    @property
+    def part(self) -> str:
+        return parts.benchmark(self.benchmark) if self.benchmark else parts.case(self.name)
 
 
 @dataclass(frozen=True)
 class SnippetEvidence:
-    fingerprint: str
-    checks: list[Check]
+    fingerprints: dict[str, str]  # of each part that the run measured
+    checks: list[Check] = field(default_factory=list)
     output: str | None = None  # what `python file.py` printed
     first_call_ms: float | None = None  # with an empty compile cache, autotuning included
     experiments: dict[str, list[Row]] = field(default_factory=dict)  # tables measured on the GPU
     recordings: dict[str, Any] = field(default_factory=dict)  # traces and compiler output
-    text_digest: str | None = None  # set when something here holds line numbers
 
 
 @dataclass(frozen=True)
 class Record:
+    """One run of some or all of a topic. A ratio never spans two."""
+
     topic: str
     environment: Environment
     snippets: dict[str, SnippetEvidence]  # by snippet path
@@ -135,8 +164,15 @@ class Record:
 
 
 @dataclass(frozen=True)
+class Runs:
+    """A file under results/: from the oldest, the runs that later ones have not wholly replaced."""
+
+    runs: list[Record]
+
+
+@dataclass(frozen=True)
 class Bundle:
     """Everything that one GPU job produced."""
 
     records: list[Record]
-    crashed: dict[str, str] = field(default_factory=dict)  # topic → why it has no record
+    crashed: dict[str, str] = field(default_factory=dict)  # what has no record → why

@@ -1,115 +1,143 @@
-"""What can be learned from a topic's spec.py by reading it, without importing it or torch."""
+"""What a topic declares, learned by reading its files, without importing them or torch."""
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.source import code_lines, parse
+from triton_measured.evidence.syntax import Definition, Module, Term
+from triton_measured.evidence.unrolling import Unreadable, arguments, constant, items, opened
 
 ROLES = ("copy", "step", "example", "wrong")
+DECLARING_FILES = ("spec.py", "experiments.py", "figures.py")
+_WORDING = ("label", "sweep", "size")  # of a timed case: how pages show it
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class DeclaredCase:
+    """One `Timed(…)`."""
+
+    name: str
+    label: str
+    sweep: str | None
+    size: int | None
+    code: list[Term]  # all but its wording
+
+
+@dataclass(frozen=True, eq=False)
 class Declaration:
-    """One top-level `name = Snippet("file.py", role=..., ...)` of a spec."""
+    """One top-level `name = Snippet("file.py", …)`, with what else is declared of that file."""
 
     file: str
     role: str
-    is_timed: bool
     companions: tuple[str, ...]  # other files of the topic that its results depend on
-    code: str  # the statement and every definition it reaches, without comments
-    recordings: str = ""  # the same for each `Recording("file.py", ...)` of this file
     # These two are None where the spec computes them, so that its text does not tell.
-    launcher: str | None = ""
-    differentiable: bool | None = False
+    launcher: str | None
+    differentiable: bool | None
+    fields: dict[str, Term]  # all that its checks depend on
+    effects: list[Term]  # the spec's statements that bind no name, and could change anything
+    cases: dict[str, DeclaredCase]
+    benchmarks: dict[str, Term]
+    experiments: dict[str, Term] = field(default_factory=dict)
+    recordings: list[Term] = field(default_factory=list)
+
+    @property
+    def is_timed(self) -> bool:
+        return bool(self.cases or self.benchmarks or self.experiments)
+
+    def code(self, *names: str) -> list[Term]:
+        chosen = {name: self.fields[name] for name in names if name in self.fields}
+        return [*_labelled(chosen), *self.effects]
 
 
-def declarations(text: str, name: str) -> list[Declaration]:
-    statements = parse(text, name).body
-    lines = code_lines(text, name)
+def declarations(modules: list[Module]) -> list[Declaration]:
+    found: dict[str, Declaration] = {}
+    for kind in ("Snippet", "Experiment", "Recording"):
+        for call, where in _calls_of(kind, modules):
+            try:
+                _declare(kind, call, found)
+            except (Unreadable, LookupError, TypeError) as error:
+                raise ProjectError(
+                    f"{where}: the site reads this {kind} without running it, and cannot work out "
+                    f"{error}. Use literals, lists, comprehensions, and functions that only return"
+                ) from error
+            except ProjectError as error:
+                raise ProjectError(f"{where}: {error}") from error
+    return list(found.values())
 
-    def calls_of(callee: str) -> Iterator[tuple[ast.Call, str, str]]:
-        for statement in statements:
+
+def _calls_of(kind: str, modules: list[Module]) -> Iterator[tuple[Term, str]]:
+    for module in modules:
+        for statement in module.tree.body:
             match statement:
-                case ast.Assign(value=ast.Call(func=ast.Name(id=id_)) as call) if id_ == callee:
-                    used = _reached_from(statement, statements)
-                    code = [lines[n] for part in used for n in _span(part) if n in lines]
-                    yield call, "\n".join(code), f"{name}:{call.lineno}"
-
-    found = [_declaration(*parts) for parts in calls_of("Snippet")]
-    recordings = dict.fromkeys((declaration.file for declaration in found), "")
-    for call, code, where in calls_of("Recording"):
-        file = getattr(call.args[0], "value", None) if call.args else None
-        if file not in recordings:
-            raise ProjectError(f"{where}: Recording takes the file name of a Snippet, as a literal")
-        recordings[file] += code
-    return [replace(declaration, recordings=recordings[declaration.file]) for declaration in found]
+                case ast.Assign(value=ast.Call(func=ast.Name(id=name)) as call) if name == kind:
+                    where = f"{module.file}:{call.lineno}"
+                    if isinstance(module.find(name), str):
+                        raise ProjectError(f"{where}: import {kind} from triton_measured.spec")
+                    yield Term(call, module), where
 
 
-def _declaration(call: ast.Call, code: str, where: str) -> Declaration:
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    try:
-        file = ast.literal_eval(call.args[0])
-        role = ast.literal_eval(keywords["role"])
-        companions = ast.literal_eval(keywords.get("companions", "[]"))
-    except (IndexError, KeyError, TypeError, ValueError) as error:
-        message = "write Snippet's file name, role= and companions= as plain literals"
-        raise ProjectError(f"{where}: {message}") from error
+def _declare(kind: str, call: Term, found: dict[str, Declaration]) -> None:
+    given = arguments(call)
+    file = constant(given.pop("file"))
+    if kind == "Snippet":
+        if file in found:
+            raise ProjectError(f"declares {file} twice")
+        found[file] = _snippet(file, given, call)
+    elif file not in found:
+        raise ProjectError(f"{kind} names {file!r}, which no Snippet of this topic does")
+    elif kind == "Experiment":
+        found[file].experiments[constant(given["name"])] = given["run"]
+    else:
+        found[file].recordings.extend(_labelled(given))
+
+
+def _snippet(file: str, given: dict[str, Term], call: Term) -> Declaration:
+    def listed(name: str) -> list[Term]:
+        return items(given.pop(name)) if name in given else []
+
+    role = constant(given["role"])
     if role not in ROLES:
-        raise ProjectError(f"{where}: role is {role!r}; choose one of {', '.join(ROLES)}")
+        raise ProjectError(f"role is {role!r}; choose one of {', '.join(ROLES)}")
+    if "experiments" in given:
+        raise ProjectError("declare each experiment as an Experiment(…), in experiments.py")
+    companions = constant(given.pop("companions")) if "companions" in given else []
     names = [file, *companions] if isinstance(companions, list | tuple) else [None]
     if not all(isinstance(name, str) for name in names):
-        raise ProjectError(f"{where}: Snippet takes a file name, and companions= a list of them")
-    is_timed = not keywords.keys().isdisjoint({"timed", "experiments", "benchmarks"})
+        raise ProjectError("Snippet takes a file name, and companions= a list of them")
     return Declaration(
         file,
         role,
-        is_timed,
         tuple(companions),
-        code,
-        launcher=_constant(call, "launcher", ""),
-        differentiable=_constant(call, "differentiable", False),
+        launcher=_literal(given, "launcher", ""),
+        differentiable=_literal(given, "differentiable", False),
+        cases={case.name: case for case in map(_case, listed("timed"))},
+        benchmarks={_function_name(term): term for term in listed("benchmarks")},
+        fields=given,
+        effects=[call.at(statement) for statement in call.module.effects] if call.module else [],
     )
 
 
-def _constant(call: ast.Call, name: str, default: T) -> T | None:
-    keywords = {keyword.arg: keyword.value for keyword in call.keywords}
-    if name not in keywords:
-        return None if None in keywords else default  # `**options` may hold it
-    node = keywords[name]
-    value = node.value if isinstance(node, ast.Constant) else None
+def _case(term: Term) -> DeclaredCase:
+    given = arguments(opened(term))
+    label, sweep, size = (constant(given.pop(key)) if key in given else None for key in _WORDING)
+    return DeclaredCase(constant(given["name"]), str(label), sweep, size, _labelled(given))
+
+
+def _function_name(term: Term) -> str:
+    if isinstance(definition := term.meaning(), Definition):
+        return definition.name
+    raise Unreadable(ast.unparse(term.node))
+
+
+def _literal(given: dict[str, Term], name: str, default: T) -> T | None:
+    value = getattr(given[name].node, "value", None) if name in given else default
     return value if isinstance(value, type(default)) else None
 
 
-def _reached_from(start: ast.stmt, statements: list[ast.stmt]) -> list[ast.stmt]:
-    """`start` and the statements it depends on, in file order.
-
-    A statement that binds no name, such as `CASES.append(...)`, could change anything, so every
-    snippet depends on it. Imports are left out: a longer import list changes no result.
-    """
-    candidates = [s for s in statements if not isinstance(s, ast.Import | ast.ImportFrom)]
-    reached = {start, *(s for s in candidates if not _bound_by(s))}
-    while True:
-        wanted = {n.id for s in reached for n in ast.walk(s) if isinstance(n, ast.Name)}
-        more = {s for s in candidates if _bound_by(s) & wanted} - reached
-        if not more:
-            return [s for s in candidates if s in reached]
-        reached |= more
-
-
-def _bound_by(statement: ast.stmt) -> set[str]:
-    match statement:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-            return {name}
-        case ast.Assign(targets=[target]) | ast.AnnAssign(target=target):
-            return {node.id for node in ast.walk(target) if isinstance(node, ast.Name)}
-    return set()
-
-
-def _span(statement: ast.stmt) -> range:
-    first = min(node.lineno for node in [statement, *getattr(statement, "decorator_list", [])])
-    return range(first, (statement.end_lineno or first) + 1)
+def _labelled(given: dict[str, Term]) -> list[Term]:
+    """In an order that does not depend on how the call was written."""
+    return [term for name in sorted(given) for term in (Term(ast.Constant(name)), given[name])]

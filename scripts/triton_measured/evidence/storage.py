@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.schema import FORMAT_VERSION, Bundle, Record
+from triton_measured.evidence.migrations import from_format_1
+from triton_measured.evidence.schema import FORMAT_VERSION, Bundle, Runs
 
 T = TypeVar("T")
-Stored = TypeVar("Stored", Record, Bundle)
+Stored = TypeVar("Stored", Runs, Bundle)
 
+_NOUNS = {Runs: "record", Bundle: "bundle"}
 _field_types = cache(typing.get_type_hints)
 
 
 def load(kind: type[Stored], path: Path) -> Stored:
     """Read a record or a bundle, or raise a ProjectError that names the file and the fault."""
-    noun = kind.__name__.lower()
+    noun = _NOUNS[kind]
     try:
         data = json.loads(path.read_bytes(), parse_float=_finite, parse_constant=_finite)
     except OSError as error:
@@ -31,12 +33,12 @@ def load(kind: type[Stored], path: Path) -> Stored:
     if not isinstance(data, dict) or "format" not in data:
         raise ProjectError(f"{path}: not a {noun}: it has no format version")
     version = data.pop("format")
-    if type(version) is not int or version != FORMAT_VERSION:
+    if type(version) is not int or not 1 <= version <= FORMAT_VERSION:
         raise ProjectError(
-            f"{path}: unknown format version {version!r}; this release reads {FORMAT_VERSION}"
+            f"{path}: unknown format version {version!r}; this release reads 1 to {FORMAT_VERSION}"
         )
     try:
-        return from_json(kind, data, noun)
+        return from_json(kind, from_format_1(data) if version == 1 else data, noun)
     except ValueError as error:
         raise ProjectError(f"{path}: damaged {noun}: {error}") from error
 
@@ -47,7 +49,7 @@ def _finite(literal: str) -> float:
     return number
 
 
-def save(stored: Record | Bundle, path: Path) -> None:
+def save(stored: Runs | Bundle, path: Path) -> None:
     write_whole(path, _layout({"format": FORMAT_VERSION, **to_json(stored)}) + "\n")
 
 
@@ -67,7 +69,7 @@ def require_replaceable(kind: type[Stored], path: Path) -> None:
     """Refuse a path that holds anything but an empty file, or an earlier one of this kind."""
     if not path.exists() or (path.is_file() and path.stat().st_size == 0):
         return
-    refusal = f"{path} is not a {kind.__name__.lower()} that this release reads; move it away first"
+    refusal = f"{path} is not a {_NOUNS[kind]} that this release reads; move it away first"
     if not path.is_file():
         raise ProjectError(refusal)
     try:

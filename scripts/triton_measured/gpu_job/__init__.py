@@ -1,1 +1,1 @@
-"""The job behind scripts/gpu-ci: runs tests/gpu on a machine with a GPU and writes a bundle."""
+"""Running the checks and the timings, and making records of them."""

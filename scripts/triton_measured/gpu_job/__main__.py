@@ -7,116 +7,66 @@ import sys
 import time
 from pathlib import Path
 
-from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.extras import EXTRAS, covered, environment_of
-from triton_measured.evidence.project import Project, Topic
-from triton_measured.evidence.results import Results
-from triton_measured.evidence.schema import Bundle, Environment
-from triton_measured.gpu_job.memcheck import find_sanitizer
-from triton_measured.gpu_job.runs import start_server
+from triton_measured.evidence.project import Project
+from triton_measured.evidence.release import BRIEF, CHECKS_ONLY, FULL, GPU_RUNS, MEMCHECK
+from triton_measured.gpu_job.bundle import Request, write_bundle
 
 NEEDED = ("torch", "triton", "numpy", "pytest", "pytest_benchmark")
+FLAGS = {
+    "--all": "run what is fresh too",
+    "--complete": "make all four runs that a release needs, on both Tritons",
+    "--release": "as --complete, and time whole models whose kernels have changed",
+    "--checks-only": "time nothing",
+    "--memcheck": "only run the files to copy under compute-sanitizer",
+    "--brief": "only time the files to copy, beside eager rivals",
+    "--resume": "keep what the output holds, and go on from there",
+}
 
 
-def parse_arguments() -> argparse.Namespace:
+def parse_arguments() -> tuple[Request, Path]:
     parser = argparse.ArgumentParser(
         prog="scripts/gpu-ci",
         description="Check and time snippets on this machine's GPU, and write one bundle.",
     )
-    parser.add_argument("topics", nargs="*", metavar="topic", help="default: the stale ones")
-    parser.add_argument("--all", action="store_true", help="run fresh topics too")
-    parser.add_argument("--checks-only", action="store_true", help="time nothing")
-    parser.add_argument(
-        "--memcheck", action="store_true", help="only run the files to copy under compute-sanitizer"
-    )
-    parser.add_argument(
-        "--brief", action="store_true", help="only time the files to copy, beside eager rivals"
-    )
-    parser.add_argument(
-        "--deadline", type=int, metavar="SECONDS", help="with either of those two: stop by then"
-    )
+    parser.add_argument("topics", nargs="*", metavar="topic", help="default: only what is stale")
+    for flag, words in FLAGS.items():
+        parser.add_argument(flag, action="store_true", help=words)
+    parser.add_argument("--deadline", type=int, metavar="SECONDS", help="stop by then")
     parser.add_argument("--output", type=Path, default=Path("gpu-bundle.json"), metavar="FILE")
-    arguments = parser.parse_args()
-    arguments.extras = [extra for extra in EXTRAS if getattr(arguments, extra)]
-    if arguments.extras and arguments.checks_only:
-        parser.error("--checks-only is a run of its own, apart from --memcheck and --brief")
-    if arguments.deadline is not None and not (arguments.extras and arguments.deadline > 0):
-        parser.error("--deadline takes seconds above zero, and needs --memcheck or --brief")
-    return arguments
+    given = parser.parse_args()
 
-
-def require_packages() -> None:
-    if missing := [name for name in NEEDED if importlib.util.find_spec(name) is None]:
-        raise ProjectError(f"the GPU job needs a GPU and {', '.join(missing)}; nothing was written")
-
-
-def require_gpu() -> None:
-    import torch
-
-    if not torch.cuda.is_available():
-        raise ProjectError("no GPU found, so nothing was measured and nothing was written")
-
-
-def run_in_full(project: Project, machine: Environment, arguments: argparse.Namespace) -> Bundle:
-    from triton_measured.gpu_job.job import run_job, stale_topics
-
-    topics, timing = project.select_topics(arguments.topics), not arguments.checks_only
-    if not (arguments.topics or arguments.all):
-        topics = stale_topics(project, machine, timing)
-    announce(machine, topics)
-    return run_job(project, topics, machine, timing, arguments.output)
-
-
-def run_in_part(
-    project: Project, machine: Environment, arguments: argparse.Namespace, start: float
-) -> Bundle:
-    from triton_measured.gpu_job.extras import run_extras
-
-    results, work = Results(project), {}
-    for extra in arguments.extras:
-        environment = environment_of(extra, machine)
-        work[extra] = [
-            topic
-            for topic in project.select_topics(arguments.topics)
-            if any(
-                arguments.topics or arguments.all or results.gap(snippet, environment.name, False)
-                for snippet in covered(topic, extra)
-            )
-        ]
-        announce(environment, work[extra])
-    deadline = start + (arguments.deadline or math.inf)
-    return run_extras(project, work, machine, arguments.output, deadline)
-
-
-def announce(environment: Environment, topics: list[Topic]) -> None:
-    names = ", ".join(topic.name for topic in topics) or "nothing to run"
-    print(f"{environment.name}: {names}", flush=True)
+    is_complete = given.complete or given.release
+    chosen = [MEMCHECK] * given.memcheck + [BRIEF] * given.brief
+    if is_complete + given.checks_only + bool(chosen) > 1:
+        parser.error("choose one of --complete, --checks-only, and --memcheck or --brief")
+    if given.deadline is not None and given.deadline <= 0:
+        parser.error("--deadline takes seconds above zero")
+    installed = chosen or [CHECKS_ONLY if given.checks_only else FULL]
+    fresh_too = bool(given.all or given.topics)
+    return Request(
+        GPU_RUNS if is_complete else {None: installed},
+        given.topics,
+        fresh_too,
+        models=fresh_too or given.release,
+        resume=given.resume,
+        seconds=given.deadline or math.inf,
+    ), given.output
 
 
 def main() -> int:
-    arguments, project, start = parse_arguments(), Project.locate(), time.monotonic()
-    project.select_topics(arguments.topics)
-    if arguments.output.is_dir():
-        raise ProjectError(f"--output {arguments.output} is a folder; name a file")
-    storage.require_replaceable(Bundle, arguments.output)
-    require_packages()
-    if arguments.memcheck:
-        find_sanitizer()
-    start_server()
-    require_gpu()
-    from triton_measured.gpu_job.machine import describe_environment
-
-    if arguments.extras:
-        bundle = run_in_part(project, describe_environment(), arguments, start)
-    else:
-        bundle = run_in_full(project, describe_environment(), arguments)
+    (request, output), start = parse_arguments(), time.monotonic()
+    if output.is_dir():
+        raise ProjectError(f"--output {output} is a folder; name a file")
+    if missing := [name for name in NEEDED if importlib.util.find_spec(name) is None]:
+        raise ProjectError(f"the GPU job needs a GPU and {', '.join(missing)}; nothing was written")
+    bundle = write_bundle(Project.locate(), request, output)
     failures = [failure for record in bundle.records for failure in record.failures()]
-    failures += [f"{topic} has no record" for topic in bundle.crashed]
+    failures += [f"{what} lacks some or all of its record" for what in bundle.crashed]
     for failure in failures:
         print(f"failed: {failure.splitlines()[0]}")
-    print(f"Wrote {arguments.output} in {time.monotonic() - start:.0f} s.")
-    print(f"Next: triton-measured import {arguments.output}")
+    print(f"Wrote {output} in {time.monotonic() - start:.0f} s.")
+    print(f"Next: triton-measured import {output}")
     return int(bool(failures))
 
 

@@ -1,17 +1,23 @@
 """Describing the GPU and the libraries, and nothing that would identify the machine."""
 
 import importlib.metadata
+import os
 import platform
 import subprocess
 
 import torch
 import triton
 
-from triton_measured.evidence.schema import Environment, card_slug
+from triton_measured.evidence.errors import ProjectError
+from triton_measured.evidence.schema import Environment
+
+OLDEST_NVIDIA_MAJOR = 8  # Triton supports compute capability 8.0 and later
+GIB_FOR_EACH_WORKER = 5
 
 
-def describe_environment() -> Environment:
-    gpu = torch.cuda.get_device_name()
+def describe() -> tuple[Environment, int]:
+    """The machine, and how many processes can share it."""
+    require_gpu()
     libraries = {
         "triton": triton.__version__,
         "torch": str(torch.__version__),
@@ -20,8 +26,23 @@ def describe_environment() -> Environment:
     for rival in ("liger-kernel", "transformers"):
         for installed in importlib.metadata.distributions(name=rival):
             libraries.setdefault(rival, installed.version)
-    major, minor, *_ = triton.__version__.split(".")
-    return Environment(f"{card_slug(gpu)}-triton-{major}.{minor}", libraries, gpu, _driver())
+    gib: int = torch.cuda.get_device_properties(0).total_memory // 2**30
+    workers = max(min(len(os.sched_getaffinity(0)), gib // GIB_FOR_EACH_WORKER), 1)
+    return Environment("gpu", libraries, torch.cuda.get_device_name(), _driver()), workers
+
+
+def require_gpu() -> None:
+    if not torch.cuda.is_available():
+        raise ProjectError(
+            "no GPU found, so nothing was measured and nothing was written. "
+            "`triton-measured verify` checks the kernels without one"
+        )
+    major, minor = torch.cuda.get_device_capability()
+    if major < OLDEST_NVIDIA_MAJOR:
+        raise ProjectError(
+            f"Triton needs compute capability {OLDEST_NVIDIA_MAJOR}.0 or later, and "
+            f"{torch.cuda.get_device_name()} has {major}.{minor}; nothing was written"
+        )
 
 
 def _driver() -> str | None:

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.schema import CAUGHT, Check
-from triton_measured.gpu_job.workers import Lost
+from triton_measured.pool import Lost
 
 CONTROL_KERNEL = "control_kernel"
 OPTIONS = (
@@ -41,7 +41,9 @@ def sanitizer_version() -> str:
     return found[1] if found else "unknown"
 
 
-def memcheck(root: Path, topic: str, deadline: float) -> dict[str, list[Check]]:
+def memcheck(
+    root: Path, topic: str, deadline: float, variables: dict[str, str]
+) -> dict[str, list[Check]]:
     """Each file's checks, by its path. Raises `Lost` if the run proves nothing."""
     if time.monotonic() >= deadline:
         raise Lost("the job ran out of time before this")
@@ -53,7 +55,7 @@ def memcheck(root: Path, topic: str, deadline: float) -> dict[str, list[Check]]:
             child = subprocess.Popen(
                 [find_sanitizer(), *OPTIONS, *program, str(log)],
                 # With its cache on, PyTorch carves tensors out of one large allocation.
-                env=os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
+                env=variables | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
                 stdout=stdout,
                 stderr=stderr,
                 start_new_session=True,

@@ -10,7 +10,7 @@ from nbformat import NotebookNode
 from traitlets.config import Config
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.verify.processes import environment
+from triton_measured.tritons import environment
 
 RECORDED_ON = "3.9"
 CELL_TIME_OUT_S = 300

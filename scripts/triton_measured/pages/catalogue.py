@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, TIMED_ENVIRONMENT
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, TIMED_ENVIRONMENT
 from triton_measured.evidence.source import parse, read_source
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.standings import gallery_files
@@ -79,10 +79,10 @@ def has_gradient(snippet: SnippetFile) -> bool:
 
 
 def dtypes(measurements: Measurements, snippet: SnippetFile) -> list[str]:
-    """Those in which it passed a check on the GPU. A check's name ends in its dtype."""
+    """Those in which it passed a check on the GPU."""
     checks = measurements.evidence(snippet, TIMED_ENVIRONMENT).checks
-    endings = {check.name.rpartition(", ")[2] for check in checks if check.outcome == "passed"}
-    return [short for name, short in _DTYPES.items() if name in endings]
+    passed = {check.dtype for check in checks if check.outcome == "passed"}
+    return [short for name, short in _DTYPES.items() if name in passed]
 
 
 def hardware(measurements: Measurements, snippet: SnippetFile) -> tuple[list[str], list[str]]:

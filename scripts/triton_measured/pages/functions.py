@@ -3,7 +3,7 @@
 from triton_measured.evidence import ratios
 from triton_measured.evidence.clocks import GPU, LOOP, Clock
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import TIMED_ENVIRONMENT
+from triton_measured.evidence.release import TIMED_ENVIRONMENT
 from triton_measured.evidence.schema import Ceilings, Timing
 from triton_measured.evidence.source import code_lines
 from triton_measured.pages.excerpts import find_source
@@ -99,16 +99,13 @@ class Functions:
     def first_call(self, snippet: str) -> float:
         found = self._project.find_snippet(snippet)
         self._stay_in(found.topic)
-        milliseconds = self._measurements.timed_evidence(found).first_call_ms
-        if milliseconds is None:
-            raise ProjectError(f"the record of {found.path} has no first call")
-        return float(milliseconds)
+        return self._measurements.first_call_ms(found)
 
     def lines(self, snippet: str, name: str = "") -> int:
         source = find_source(self._project, snippet)
         numbers = source.select(name) if name else source.without_docstring()
         if source.path.endswith(".py"):
-            return len({n + 1 for n in numbers} & code_lines(source.text, source.path).keys())
+            return len({n + 1 for n in numbers} & code_lines(source.text, source.path))
         texts = (source.lines[n].strip() for n in numbers)
         return sum(bool(text) and not text.startswith("//") for text in texts)
 
@@ -118,7 +115,7 @@ class Functions:
         return sum(check.level == "gpu" and check.outcome == "passed" for check in checks)
 
     def gpu(self) -> str:
-        for record in self._measurements.results.records.values():
+        for record in self._measurements.results.records:
             if record.environment.name == TIMED_ENVIRONMENT and record.environment.gpu:
                 return record.environment.gpu
         raise Withheld("This project", stale=False)

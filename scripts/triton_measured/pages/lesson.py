@@ -10,11 +10,7 @@ from mkdocs.structure.pages import Page as SitePage
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.results import (
-    CPU_ENVIRONMENTS,
-    GPU_ENVIRONMENTS,
-    TRITON_VERSIONS,
-)
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 from triton_measured.pages.markup import separated, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page

@@ -1,21 +1,16 @@
 """The one way from a page to the records. Whatever it returns is fresh."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from triton_measured.evidence import ratios
+from triton_measured.evidence import parts, ratios
 from triton_measured.evidence.clocks import GPU, Clock
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.results import (
-    TIMED_ENVIRONMENT,
-    TRITON_VERSIONS,
-    Results,
-    is_fresh,
-    own_folder,
-)
+from triton_measured.evidence.release import FULL, REQUIRED, TIMED_ENVIRONMENT, TRITON_VERSIONS
+from triton_measured.evidence.results import Results, is_fresh, own_folder
 from triton_measured.evidence.schema import (
     Ceilings,
     Record,
@@ -89,56 +84,84 @@ class Measurements:
         if fatal := [str(p) for p in self.results.problems() if p.stops_every_build]:
             raise ProjectError("\n".join(fatal))
 
+    def record(self, snippet: SnippetFile, environment: str, part: str) -> Record:
+        """The run that measured this part of the snippet as it is now."""
+        run = self.results.run(snippet, environment, part)
+        if run is None or not is_fresh(snippet, run, part):
+            raise Withheld(snippet.path, stale=run is not None)
+        return run
+
+    def checked_run(self, snippet: SnippetFile, environment: str) -> Record:
+        scope = REQUIRED.get(environment)
+        return self.record(snippet, environment, (scope and scope.checks) or parts.MEMCHECK)
+
     def evidence(self, snippet: SnippetFile, environment: str) -> SnippetEvidence:
+        """Its checks, with whatever else is fresh."""
+        self.checked_run(snippet, environment)
         evidence = self.results.evidence(snippet, environment)
-        if evidence is None or not is_fresh(snippet, evidence):
-            raise Withheld(snippet.path, stale=evidence is not None)
+        assert evidence is not None
         return evidence
 
     def recording(self, snippet: SnippetFile, name: str, triton: str = TRITON_VERSIONS[-1]) -> Any:
-        """What a `Recording` in the snippet's spec made, on the CPU."""
-        evidence = self.evidence(snippet, f"cpu-triton-{triton}")
-        if snippet.declaration.recordings and evidence.text_digest is None:
-            raise Withheld(snippet.path, stale=False)
-        if name not in evidence.recordings:
-            known = ", ".join(evidence.recordings) or "none"
+        """What one of the snippet's `Recording`s made, on the CPU."""
+        recordings = {}
+        if snippet.declaration.recordings:
+            run = self.record(snippet, f"cpu-triton-{triton}", parts.RECORDINGS)
+            recordings = run.snippets[snippet.path].recordings
+        if name not in recordings:
+            known = ", ".join(recordings) or "none"
             raise ProjectError(f"{snippet.path} has no recording {name!r}; it has: {known}")
-        return evidence.recordings[name]
+        return recordings[name]
 
-    def experiment(self, snippet: SnippetFile, name: str) -> list[Row]:
-        """The table that one of the snippet's `experiments` measured, on the GPU."""
-        experiments = self.timed_evidence(snippet).experiments
-        if name not in experiments:
-            known = ", ".join(experiments) or "none"
+    def experiment(self, snippet: SnippetFile, name: str) -> tuple[list[Row], Record]:
+        """The table that one of the snippet's `Experiment`s measured, on the GPU."""
+        if name not in snippet.declaration.experiments:
+            known = ", ".join(snippet.declaration.experiments) or "none"
             raise ProjectError(f"{snippet.path} has no experiment {name!r}; it has: {known}")
-        return experiments[name]
+        run = self.record(snippet, self.environment, parts.experiment(name))
+        return run.snippets[snippet.path].experiments[name], run
 
-    def timed_evidence(self, snippet: SnippetFile) -> SnippetEvidence:
-        evidence = self.evidence(snippet, self.environment)
-        if snippet.declaration.is_timed and self._timed_records[snippet.topic].ceilings is None:
-            raise Withheld(snippet.path, stale=False)  # checked there, but not timed
-        return evidence
+    def first_call_ms(self, snippet: SnippetFile) -> float:
+        if parts.FIRST_CALL not in snippet.fingerprints:
+            raise ProjectError(f"{snippet.path} is no file to copy, so has no first call")
+        run = self.record(snippet, self.environment, parts.FIRST_CALL)
+        return float(run.snippets[snippet.path].first_call_ms or 0)
+
+    def require_timed(self, snippet: SnippetFile) -> None:
+        """Raise `Withheld` unless some timing of the snippet is fresh."""
+        timed = [part for part in FULL.parts_of(snippet) if part != FULL.checks]
+        runs = {part: self.results.run(snippet, self.environment, part) for part in timed}
+        if timed and not any(run and is_fresh(snippet, run, part) for part, run in runs.items()):
+            raise Withheld(snippet.path, stale=any(runs.values()))
 
     def run(self, topic: str) -> Record:
-        """The topic's timed run. It holds for as long as any of the topic's snippets does."""
+        """The topic's last timed run. It holds for as long as any of the topic's snippets does."""
         snippets = self.project.select_topics([topic])[0].snippets
-        self._require_any([snippet for snippet in snippets if snippet.declaration.is_timed], topic)
-        return self._timed_records[topic]
+        timed = [snippet for snippet in snippets if snippet.declaration.is_timed]
+        if not timed:
+            raise ProjectError(f"{topic} has no timed snippet")
+        if len(gaps := self.gaps(timed)) == len(timed):
+            raise gaps[-1]
+        return [run for run in self.results.runs[self.environment, topic] if run.ceilings][-1]
 
     def cases(self, topic: str) -> list[Measured]:
         """Every recorded case of a topic. Ask `case` or `timing` before showing a number."""
-        record = self.run(topic)
-        return [Measured(case, record) for case in record.cases]
+        self.run(topic)
+        return [measured for measured in self._cases.values() if measured.record.topic == topic]
 
     def case(self, name: str) -> Measured:
         """A case is part of its snippets' fingerprints, so one fresh snippet vouches for it."""
         if name not in self._cases:
-            if self.gaps(list(self.project.snippets.values())):
+            declared = [case for topic in self.project.topics.values() for case in topic.cases]
+            unnamed = [s for s in self.project.snippets.values() if s.declaration.benchmarks]
+            if name in declared or self.gaps(unnamed):
                 raise Withheld(f"The case {name}", stale=False)
-            known = ", ".join(self._cases)
+            known = ", ".join(declared)
             raise self.missing(f"The case {name}", f"no timed case {name!r}; there are: {known}")
         measured = self._cases[name]
-        self._require_any(self.contenders(measured), f"The case {name}")
+        snippets = self.contenders(measured)
+        if not any(is_fresh(snippet, measured.record, measured.case.part) for snippet in snippets):
+            raise Withheld(snippets[-1].path if snippets else f"The case {name}", stale=True)
         return measured
 
     def named_cases(self, names: Sequence[str]) -> dict[str, Measured]:
@@ -153,10 +176,13 @@ class Measurements:
         return [s for path, s in self.project.snippets.items() if path in measured.case.snippets]
 
     def snippet_timing(self, measured: Measured, snippet: SnippetFile) -> Timing:
-        self.timed_evidence(snippet)
-        if snippet.path not in measured.case.snippets:
-            raise self.missing(snippet.path, f"{snippet.path} is not timed in {measured.case.name}")
-        return measured.case.snippets[snippet.path]
+        case = measured.case
+        self.require_timed(snippet)
+        if snippet.path not in case.snippets and case.part not in snippet.fingerprints:
+            raise self.missing(snippet.path, f"{snippet.path} is not timed in {case.name}")
+        if snippet.path not in case.snippets or not is_fresh(snippet, measured.record, case.part):
+            raise Withheld(snippet.path, stale=snippet.path in case.snippets)
+        return case.snippets[snippet.path]
 
     def timing(self, case: str, who: str, clock: Clock = GPU) -> tuple[Measured, Timing]:
         """`who` is a snippet, a rival, or "best" for the fastest rival by that clock."""
@@ -171,7 +197,7 @@ class Measurements:
             if rival not in rivals:
                 raise ProjectError(f"{no_snippet}; the rivals are {list(rivals)}") from None
             return measured, rivals[rival]
-        self.timed_evidence(snippet)
+        self.require_timed(snippet)
         measured = self.case(case)
         return measured, self.snippet_timing(measured, snippet)
 
@@ -180,29 +206,24 @@ class Measurements:
         found = []
         for snippet in snippets:
             try:
-                if snippet.declaration.is_timed:
-                    self.timed_evidence(snippet)
+                self.require_timed(snippet)
             except Withheld as withheld:
                 found.append(withheld)
         return found
 
-    def _require_any(self, snippets: list[SnippetFile], subject: str) -> None:
-        timed = [snippet for snippet in snippets if snippet.declaration.is_timed]
-        if not timed:
-            raise ProjectError(f"{subject} has no timed snippet")
-        gaps = self.gaps(timed)
-        if len(gaps) == len(timed):
-            raise gaps[-1]
-
-    @cached_property
-    def _timed_records(self) -> dict[str, Record]:
-        records = self.results.records.items()
-        return {topic: record for (name, topic), record in records if name == self.environment}
-
     @cached_property
     def _cases(self) -> dict[str, Measured]:
-        records = self._timed_records.values()
-        return {case.name: Measured(case, record) for record in records for case in record.cases}
+        """In the order of the specs, and in their present words."""
+        found = {}
+        for topic in self.project.topics.values():
+            runs = self.results.runs.get((self.environment, topic.name), [])
+            recorded = {case.name: Measured(case, run) for run in runs for case in run.cases}
+            for name, now in topic.cases.items():
+                if old := recorded.pop(name, None):
+                    case = replace(old.case, label=now.label, sweep=now.sweep, size=now.size)
+                    found[name] = Measured(case, old.record)
+            found |= {name: other for name, other in recorded.items() if other.case.benchmark}
+        return found
 
 
 class OwnCard(Measurements):
@@ -214,14 +235,14 @@ class OwnCard(Measurements):
 
     @property
     def name(self) -> str:
-        machine = next(iter(self._timed_records.values())).environment
+        machines = (record.environment for record in self.results.records)
+        machine = next(machine for machine in machines if machine.name == self.environment)
         return f"{machine.gpu}, Triton {machine.libraries['triton']}"
 
-    def timed_evidence(self, snippet: SnippetFile) -> SnippetEvidence:
-        evidence = super().timed_evidence(snippet)
-        if not any(snippet.path in c.snippets for c in self._timed_records[snippet.topic].cases):
+    def require_timed(self, snippet: SnippetFile) -> None:
+        super().require_timed(snippet)
+        if not any(snippet.path in measured.case.snippets for measured in self._cases.values()):
             raise Withheld(snippet.path, stale=False)
-        return evidence
 
     def named_cases(self, names: Sequence[str]) -> dict[str, Measured]:
         return super().named_cases([name for name in names if name in self._cases])
@@ -234,4 +255,4 @@ def _own_cards(project: Project) -> list[OwnCard]:
     results = Results(project, own_folder(project))
     if results.damaged:
         raise ProjectError("\n".join([*results.damaged, "Delete it, or measure its topic again."]))
-    return [OwnCard(results, name) for name in sorted({name for name, _ in results.records})]
+    return [OwnCard(results, name) for name in sorted({name for name, _ in results.runs})]

@@ -16,7 +16,7 @@ def gallery_files(project: Project) -> list[SnippetFile]:
     for topic in project.topics.values():
         steps = [snippet for snippet in topic.snippets if snippet.role == "step"]
         files += [snippet for snippet in topic.snippets if snippet.role == "copy"]
-        files += [step for step in steps if "gluon" in step.file.stem][-1:]
+        files += [step for step in steps if step.is_gluon][-1:]
     return files
 
 
@@ -109,7 +109,7 @@ def standing(measurements: Measurements, snippet: SnippetFile, clock: Clock = GP
     """Raises `Withheld` unless the file was timed as it is now."""
     scores = []
     if snippet.declaration.is_timed:
-        measurements.timed_evidence(snippet)
+        measurements.require_timed(snippet)
         scores = [
             Score(measured, measurements.snippet_timing(measured, snippet), clock)
             for measured in measurements.cases(snippet.topic)

@@ -8,7 +8,6 @@ import torch._inductor.config
 
 from triton_measured.evidence.schema import Check, TimedCase, Timing
 from triton_measured.inputs import Inputs
-from triton_measured.spec import Case, Function, Timed
 from triton_measured.timing.race import Call, Race, noise
 from triton_measured.verify.accuracy import Accuracy, Mismatch, errors
 from triton_measured.verify.checks import Planned, dtype_name
@@ -16,6 +15,7 @@ from triton_measured.verify.cuda import cuda_rivals
 from triton_measured.verify.launches import described_launches, forget_plans
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import Trial
+from triton_measured.vocabulary import Case, Function, Timed
 
 CONTROL = "control"  # the last snippet once more, to measure the noise
 

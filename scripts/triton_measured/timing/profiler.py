@@ -8,13 +8,15 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from triton_measured.verify.accuracy import Skipped
+
 TIME_OUT_S = 120
 DURATION_NS = "gpu__time_duration.sum"
 
 Counters = dict[str, float]
 
 
-class NoCounters(Exception):
+class NoCounters(Skipped):
     """`ncu` is missing, or this machine does not let it read the counters."""
 
 

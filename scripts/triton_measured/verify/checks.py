@@ -9,7 +9,6 @@ import torch
 
 from triton_measured.evidence.schema import CAUGHT, Check, Level
 from triton_measured.inputs import Inputs
-from triton_measured.spec import Case, Scenario
 from triton_measured.verify import errors
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
 from triton_measured.verify.in_models import settings
@@ -18,6 +17,7 @@ from triton_measured.verify.launches import pinned_config
 from triton_measured.verify.loading import Subject, run_as_script
 from triton_measured.verify.refusals import derived_bad_cases, require_refusal
 from triton_measured.verify.trial import Trial
+from triton_measured.vocabulary import Case, Scenario
 
 Attempt = Callable[[], Accuracy | str | None]  # a string is kept as the check's detail
 NO_MEMORY = "not enough GPU memory"
@@ -33,9 +33,10 @@ class Planned:
     name: str
     attempt: Attempt
     is_huge: bool = False
+    dtype: str = ""
 
     def run(self) -> Check:
-        outcome = partial(Check, self.level, self.name)
+        outcome = partial(Check, self.level, self.name, dtype=self.dtype)
         try:
             found = self.attempt()
         except Refused as reason:
@@ -98,7 +99,8 @@ def plan(subject: Subject, device: str) -> Iterator[Planned]:
             if level in case.caught:
                 attempt = partial(_must_fail, attempt, case.caught[level])
             name = case.name if case.refused else f"{case.name}, {dtype_name(dtype)}"
-            yield Planned(level, name, attempt, is_huge=case.last_rows is not None)
+            taken = "" if case.refused else dtype_name(dtype)
+            yield Planned(level, name, attempt, case.last_rows is not None, taken)
     for scenario in subject.spec.scenarios:
         if not (interpreted and scenario.gpu_only):
             yield Planned(level, scenario.name, partial(_play, scenario, subject, device))

@@ -18,11 +18,11 @@ import triton
 
 from triton_measured.evidence.source import digest, read_source
 from triton_measured.inputs import Inputs
-from triton_measured.spec import Case, Function, Operation
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
 from triton_measured.verify.checks import Attempt, Planned
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import Trial
+from triton_measured.vocabulary import Case, Function, Operation
 
 FLAGS = ("-O3", "-shared", "-Xcompiler=-fPIC")
 

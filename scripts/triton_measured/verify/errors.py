@@ -15,10 +15,10 @@ from pathlib import Path
 import triton
 
 from triton_measured.evidence.schema import CAUGHT, Level
-from triton_measured.spec import Raises, Snippet
+from triton_measured.tritons import environment
 from triton_measured.verify.accuracy import Mismatch
 from triton_measured.verify.loading import run_as_script
-from triton_measured.verify.processes import environment
+from triton_measured.vocabulary import Raises, Snippet
 
 TIME_OUT_S = 120
 _FRAMES = re.compile(r"^Traceback \(most recent call last\):\n(?:  .*\n)*", re.MULTILINE)

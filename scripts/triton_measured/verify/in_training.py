@@ -10,7 +10,6 @@ from torch.autograd import forward_ad
 from torch.utils.checkpoint import checkpoint
 
 from triton_measured.inputs import Inputs
-from triton_measured.spec import Case, Function
 from triton_measured.verify.accuracy import Accuracy, Mismatch, compare
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import (
@@ -21,6 +20,7 @@ from triton_measured.verify.trial import (
     is_float_tensor,
     leaves_of,
 )
+from triton_measured.vocabulary import Case, Function
 
 LOSS_SCALE = 256  # as large as the first cases' fp16 gradients can bear
 

@@ -6,16 +6,18 @@ import io
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 from unittest import mock
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import SnippetFile, Topic
 from triton_measured.evidence.source import digest, read_source
-from triton_measured.spec import Function, Recording, Snippet
+from triton_measured.evidence.spec_text import DECLARING_FILES
+from triton_measured.vocabulary import Experiment, Function, Recording, Snippet
 
+T = TypeVar("T", Snippet, Recording, Experiment)
 _latest: dict[Path, ModuleType] = {}  # the module that each file last became
 
 
@@ -50,6 +52,7 @@ class Subject:
     source: SnippetFile
     spec: Snippet
     recordings: Sequence[Recording] = ()
+    experiments: Sequence[Experiment] = ()
 
     @property
     def module(self) -> ModuleType:
@@ -69,17 +72,38 @@ class Subject:
 def load_subjects(topic: Topic) -> list[Subject]:
     folders = {str(file.parent) for snippet in topic.snippets for file in snippet.imports}
     sys.path[:0] = sorted(folders - set(sys.path))  # as if all were copied into one folder
-    values = vars(load_module(topic.folder / "spec.py")).values()
-    specs = {value.file: value for value in values if isinstance(value, Snippet)}
-    recordings = [value for value in values if isinstance(value, Recording)]
-    return [
-        Subject(source, specs[file], [r for r in recordings if r.file == file])
-        for source in topic.snippets
-        for file in [source.declaration.file]
-    ]
+    if not topic.snippets:
+        return []
+    values = [value for module in _declaring_modules(topic) for value in vars(module).values()]
+
+    def declared(kind: type[T], source: SnippetFile) -> list[T]:
+        found = (v for v in values if isinstance(v, kind) and v.file == source.declaration.file)
+        return list({id(value): value for value in found}.values())
+
+    subjects = []
+    for source in topic.snippets:
+        spec = declared(Snippet, source)[0]
+        if [timed.name for timed in spec.timed] != list(source.declaration.cases):
+            raise ProjectError(
+                f"{source.path}: its timed cases must have distinct names, and be listed in "
+                "timed= with no later change, since the site reads them without running the spec"
+            )
+        subjects.append(
+            Subject(source, spec, declared(Recording, source), declared(Experiment, source))
+        )
+    return subjects
 
 
-@cache
-def subjects_of(topic: Topic) -> list[Subject]:
-    """For a process that is handed one case of a topic at a time."""
-    return load_subjects(topic)
+def _declaring_modules(topic: Topic) -> list[ModuleType]:
+    """Imported afresh, as part of a package, so that they can import helpers relative to them."""
+    root = topic.snippets[0].file.parents[topic.snippets[0].path.count("/")]
+    package = ModuleType(f"snippets_{digest(str(root))[:6]}")
+    package.__path__ = [str(root)]
+    for name in [name for name in sys.modules if name.startswith(package.__name__)]:
+        del sys.modules[name]
+    sys.modules[package.__name__] = package
+    importlib.invalidate_caches()
+    prefix = ".".join([package.__name__, *topic.folder.relative_to(root).parts])
+    files = filter(Path.exists, (topic.folder / name for name in DECLARING_FILES))
+    with mock.patch.object(sys, "dont_write_bytecode", True):
+        return [importlib.import_module(f"{prefix}.{file.stem}") for file in files]

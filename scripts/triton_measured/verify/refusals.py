@@ -8,10 +8,10 @@ from typing import Any
 import torch
 
 from triton_measured.inputs import Inputs
-from triton_measured.spec import FLOATS, Arguments, Case
 from triton_measured.verify.accuracy import Mismatch
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import is_float_tensor
+from triton_measured.vocabulary import FLOATS, Arguments, Case
 
 Spoiler = Callable[[torch.Tensor], Any]
 

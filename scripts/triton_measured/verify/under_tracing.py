@@ -13,10 +13,10 @@ import triton
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
-from triton_measured.spec import Function
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
 from triton_measured.verify.loading import Subject
 from triton_measured.verify.trial import Trial, as_tuple, first_trial, is_float_tensor
+from triton_measured.vocabulary import Function
 
 
 def compile_whole(function: Function, device: str, dynamic: bool = False) -> Function:

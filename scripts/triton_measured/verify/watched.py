@@ -17,11 +17,11 @@ import triton.language as tl
 
 from triton_measured.evidence.project import Project
 from triton_measured.inputs import Inputs
-from triton_measured.spec import Case
 from triton_measured.verify.checks import dtype_name, unmet_need
 from triton_measured.verify.launches import pinned_config
 from triton_measured.verify.loading import Subject, load_subjects
 from triton_measured.verify.trial import Trial
+from triton_measured.vocabulary import Case
 
 MOST_ELEMENTS = 2**26  # in one input; memcheck makes a kernel many times slower
 CONTROL_BLOCK = 128

@@ -4,8 +4,7 @@ from math import nan
 
 import torch
 
-from triton_measured.inputs import Inputs
-from triton_measured.spec import Arguments, Case, Operation, Snippet
+from triton_measured.spec import Arguments, Case, Inputs, Operation, Snippet
 
 
 def attended(scores: torch.Tensor, values: torch.Tensor, length: int) -> torch.Tensor:

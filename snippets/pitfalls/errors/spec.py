@@ -2,9 +2,7 @@
 
 import torch
 
-from triton_measured.evidence.schema import Level
-from triton_measured.spec import Case, Operation, Raises, Recording, Snippet, random
-from triton_measured.verify.processes import printed_by_check
+from triton_measured.spec import Case, Level, Operation, Raises, Snippet, random
 
 FP32, FP16 = (torch.float32,), (torch.float16,)
 COMPILER: list[Level] = ["compiled", "gpu"]
@@ -311,4 +309,3 @@ no_source_file = Snippet(
     cases=VECTOR,
     raises=[Raises("Python file|source code", COMPILER)],
 )
-to_on_one_checked = Recording("to_on_one.py", "check", "compiled", printed_by_check)

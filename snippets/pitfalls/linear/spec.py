@@ -3,8 +3,7 @@
 import torch
 import torch.nn.functional as F
 
-from triton_measured.evidence.schema import Level
-from triton_measured.spec import Arguments, Case, Operation, Snippet, random
+from triton_measured.spec import Arguments, Case, Level, Operation, Snippet, random
 
 FP32 = (torch.float32,)
 NAN: dict[Level, str] = {"interpreted": "wrongly NaN", "gpu": "wrongly NaN"}

@@ -2,8 +2,7 @@
 
 import torch
 
-from triton_measured.evidence.schema import Level
-from triton_measured.spec import Arguments, Case, Operation, Snippet, random
+from triton_measured.spec import Arguments, Case, Level, Operation, Snippet, random
 
 FP32 = (torch.float32,)
 OFF: dict[Level, str] = {"interpreted": "off by", "gpu": "off by"}

@@ -7,7 +7,7 @@ from itertools import groupby
 from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.evidence.schema import Row
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.listings import highlighted, listing

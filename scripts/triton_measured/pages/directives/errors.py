@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 from triton_measured.evidence.schema import CAUGHT, Level
 from triton_measured.pages.excerpts import Source, find_source
 from triton_measured.pages.listings import code_block, highlighted, line, listing

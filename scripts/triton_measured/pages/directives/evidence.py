@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.results import (
+from triton_measured.evidence.release import (
     CPU_ENVIRONMENTS,
     GPU_ENVIRONMENTS,
     MEMCHECK_ENVIRONMENTS,
@@ -130,9 +130,8 @@ def _under_memcheck(checks: list[Check]) -> Content:
 
 
 def _memcheck_runs(page: Page, snippet: SnippetFile, cells: list[_Cell]) -> dict[str, Content]:
-    records = page.measurements.results.records
     return {
-        f"Memcheck on {version}": _machine(records[name, snippet.topic])
+        f"Memcheck on {version}": _machine(page.measurements.checked_run(snippet, name))
         for version, name, cell in zip(TRITON_VERSIONS, MEMCHECK_ENVIRONMENTS, cells, strict=True)
         if cell.checks
     }
@@ -213,12 +212,10 @@ def _runs(page: Page, snippet: SnippetFile) -> dict[str, Content]:
     runs: dict[str, Content] = {}
     for version, name in zip(TRITON_VERSIONS, GPU_ENVIRONMENTS, strict=True):
         try:
-            page.measurements.evidence(snippet, name)
+            record = page.measurements.checked_run(snippet, name)
         except Withheld:
             continue  # the table above says so
-        record = page.measurements.results.records[name, snippet.topic]
-        key = f"{'Timed' if name == TIMED_ENVIRONMENT and record.cases else 'Run'} on {version}"
-        runs[key] = _machine(record)
+        runs[f"Run on {version}"] = _machine(record)
     return runs
 
 
@@ -231,17 +228,18 @@ def _machine(record: Record) -> Content:
 
 def _timing(page: Page, snippet: SnippetFile) -> dict[str, Content]:
     try:
-        first_call_ms = page.measurements.evidence(snippet, TIMED_ENVIRONMENT).first_call_ms
+        evidence = page.measurements.evidence(snippet, TIMED_ENVIRONMENT)
+        recorded = page.measurements.cases(snippet.topic) if snippet.declaration.is_timed else []
     except Withheld:
         return {}
-    record = page.measurements.results.records[TIMED_ENVIRONMENT, snippet.topic]
-    cases = [case for case in record.cases if snippet.path in case.snippets]
+    fresh = (measured.case for measured in recorded if measured.case.part in evidence.fingerprints)
+    cases = [case for case in fresh if snippet.path in case.snippets]
     facts: dict[str, Content] = {}
     if cases:
         low, high = (f"{pick(case.noise for case in cases):.1%}" for pick in (min, max))
         span = low if low == high else f"{low} to {high}, by case"
         facts["Noise"] = f"{span}; a smaller difference counts as a tie"
-    if first_call_ms is not None:
+    if first_call_ms := evidence.first_call_ms:
         facts["First call"] = f"{duration(first_call_ms * 1000)}, with an empty compile cache"
     labels: dict[str, list[str]] = {}
     for case in cases:

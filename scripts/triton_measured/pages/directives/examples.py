@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import CPU_ENVIRONMENTS
+from triton_measured.evidence.release import CPU_ENVIRONMENTS
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.listings import code_block, highlighted, line, listing
 from triton_measured.pages.markup import tag

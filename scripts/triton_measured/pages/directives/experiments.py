@@ -34,8 +34,8 @@ class Experiment:
     @classmethod
     def find(cls, measurements: Measurements, snippet: str, name: str) -> "Experiment":
         found = measurements.project.find_snippet(snippet)
-        rows = measurements.experiment(found, name)
-        return cls(name, rows, provenance(measurements.run(found.topic)))
+        rows, run = measurements.experiment(found, name)
+        return cls(name, rows, provenance(run))
 
     @property
     def columns(self) -> list[str]:

@@ -3,11 +3,7 @@
 from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import (
-    CPU_ENVIRONMENTS,
-    GPU_ENVIRONMENTS,
-    TRITON_VERSIONS,
-)
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 from triton_measured.pages.listings import code_block
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
@@ -32,7 +28,7 @@ def output(
             f"results/{environment}/{found.topic}.json has no output of {found.path}"
         )
 
-    gpu = page.measurements.results.records[environment, found.topic].environment.gpu
+    gpu = page.measurements.checked_run(found, environment).environment.gpu
     command = f"{'' if on == 'gpu' else 'TRITON_INTERPRET=1 '}python {found.file.name}"
     bar = tag(
         "figcaption",

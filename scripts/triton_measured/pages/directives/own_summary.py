@@ -37,7 +37,7 @@ def _summary(page: Page, card: OwnCard) -> Markup:
 
 def _rows(project: Measurements, card: OwnCard, snippet: SnippetFile) -> Iterator[Markup]:
     try:
-        card.timed_evidence(snippet)
+        card.require_timed(snippet)
     except Withheld:
         return
     for case in (measured.case for measured in card.cases(snippet.topic)):

@@ -4,7 +4,7 @@ from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.results import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
 from triton_measured.evidence.schema import CAUGHT, Check, Level
 from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.measurements import Measurements, Withheld

@@ -8,7 +8,7 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import SnippetFile
 from triton_measured.evidence.schema import Timing
 from triton_measured.pages import charts
-from triton_measured.pages.captions import provenance
+from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.charts import Axis, Chart, Series
 from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import separated
@@ -57,7 +57,9 @@ def chart(
     dtypes = ", ".join(dict.fromkeys(measured.case.dtype for measured in cases.values()))
     scales = "Both axes are" if y.is_log else "The horizontal axis is"
     words = f"Solid lines are Triton and dashed ones its rivals, in {dtypes}. {scales} logarithmic."
-    return charts.figure(drawn, separated([words, provenance(first.record), *notes], " "))
+    return charts.figure(
+        drawn, separated([words, provenance_of_all(m.record for m in cases.values()), *notes], " ")
+    )
 
 
 def _cases(page: Page, topic: str, sweep: str) -> dict[float, Measured]:
@@ -83,16 +85,15 @@ def _snippet_series(
     page: Page, cases: dict[float, Measured], named: list[SnippetFile], read: Metric
 ) -> tuple[list[Series], list[Markup]]:
     """The lines, and a note for each one that is withheld."""
-    record = cases[max(cases)].record
-    in_topic = page.project.topics[record.topic].snippets
-    charted = {path for case in record.cases if case.sweep for path in case.snippets}
+    in_topic = page.project.topics[cases[max(cases)].record.topic].snippets
+    charted = {s.path for s in in_topic if any(c.sweep for c in s.declaration.cases.values())}
     # A snippet has the same look in every chart, and the one to copy has the boldest.
     by_style = sorted(in_topic, key=lambda s: (s.path not in charted, s.role != "copy"))
     timed = [s for s in in_topic if any(s.path in m.case.snippets for m in cases.values())]
     series, notes = [], []
     for snippet in named or timed:
         try:
-            page.measurements.timed_evidence(snippet)
+            page.measurements.require_timed(snippet)
         except Withheld as gap:
             notes.append(page.withhold(gap, f"Withheld: {gap}"))
             continue

@@ -79,7 +79,7 @@ def table(page: Page, case: str, *, snippets: str = "", error: str = "show") -> 
 @also_on_own_cards
 def cases(page: Page, snippet: str, *names: str, error: str = "show") -> Markup:
     found = page.project.find_snippet(snippet)
-    page.measurements.timed_evidence(found)
+    page.measurements.require_timed(found)
     chosen = {
         measured.case.name: measured
         for measured in page.measurements.cases(found.topic)

@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.results import TRITON_VERSIONS
+from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.pages.directives.experiments import Experiment, cell
 from triton_measured.pages.listings import code_block
 from triton_measured.pages.markup import tag

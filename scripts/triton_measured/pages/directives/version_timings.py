@@ -5,13 +5,17 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from triton_measured.evidence import drift
+from triton_measured.evidence import drift, parts
 from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
 from triton_measured.evidence.drift import Pair
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.extras import covered
 from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.results import BRIEF_ENVIRONMENT, TIMED_ENVIRONMENT, TRITON_VERSIONS
+from triton_measured.evidence.release import (
+    BRIEF,
+    BRIEF_ENVIRONMENT,
+    TIMED_ENVIRONMENT,
+    TRITON_VERSIONS,
+)
 from triton_measured.evidence.schema import Record, Timing
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance_of_all
@@ -24,6 +28,8 @@ from triton_measured.pages.registry import directive, inline_function
 OLD, NEW = TRITON_VERSIONS
 _HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
 _LOOKS = {"faster": "win", "slower": "loss", "same": "tie"}
+
+_COMPARED = TIMED_ENVIRONMENT, BRIEF_ENVIRONMENT
 
 
 @dataclass(frozen=True)
@@ -64,23 +70,18 @@ class _Comparison:
         ]
 
     def _pairs(self, measurements: Measurements, snippet: SnippetFile) -> list[Pair]:
-        results, topic = measurements.results, measurements.project.topics[snippet.topic]
-        if not (snippet in covered(topic, "brief") or results.evidence(snippet, BRIEF_ENVIRONMENT)):
-            return []
-        try:
-            measurements.timed_evidence(snippet)
-            measurements.evidence(snippet, BRIEF_ENVIRONMENT)
-        except Withheld as gap:
-            self.gaps.append(gap)
-            return []
-        old, new = (results.records[e, topic.name] for e in (TIMED_ENVIRONMENT, BRIEF_ENVIRONMENT))
-        self.records += [old, new]
-        before = {case.name: case for case in old.cases if snippet.path in case.snippets}
-        return [
-            Pair(before[case.name], case, self.clock)
-            for case in new.cases
-            if case.name in before and snippet.path in case.snippets
-        ]
+        pairs = []
+        for part in BRIEF.parts_of(snippet):
+            try:
+                runs = [measurements.record(snippet, name, part) for name in _COMPARED]
+            except Withheld as gap:
+                self.gaps.append(gap)
+                return []
+            self.records += runs
+            found = [case for run in runs for case in run.cases if case.part == part]
+            if len(found) == len(runs):
+                pairs.append(Pair(measurements.case(found[0].name).case, found[1], self.clock))
+        return pairs
 
 
 @directive
@@ -188,7 +189,8 @@ def version_ratio(measurements: Measurements, case: str, who: str) -> float:
 
 def _change(measurements: Measurements, case: str, snippet: SnippetFile) -> _Change:
     measurements.timing(case, snippet.path)
-    measurements.evidence(snippet, BRIEF_ENVIRONMENT)
+    if parts.case(case) in BRIEF.parts_of(snippet):
+        measurements.record(snippet, BRIEF_ENVIRONMENT, parts.case(case))
     for change in _Comparison(measurements).changes:
         if (change.pair.old.name, change.snippet) == (case, snippet):
             return change

@@ -1,0 +1,15 @@
+"""Tables that are measured on the GPU, beyond the timed cases."""
+
+from functools import partial
+
+from triton_measured.spec import Experiment
+
+from .decode_profile import breakdown, ladder
+from .decode_race import INT4, OURS
+from .training_race import training
+
+curves_table = Experiment("train.py", "curves", lambda module: training(module)[0])
+costs_table = Experiment("train.py", "costs", lambda module: training(module)[1])
+ladder_table = Experiment("generate.py", "ladder", ladder)
+breakdown_table = Experiment("generate.py", "breakdown", partial(breakdown, name=OURS))
+breakdown_int4_table = Experiment("generate.py", "breakdown-int4", partial(breakdown, name=INT4))
