@@ -15,8 +15,9 @@ from pathlib import Path
 from triton_measured.check.cards import CARDS, USUAL
 from triton_measured.check.findings import NOT_CHECKED
 from triton_measured.check.text import LOCAL_SITE, describe
-from triton_measured.evidence import report
+from triton_measured.evidence import drift, report
 from triton_measured.evidence.bundles import import_bundle
+from triton_measured.evidence.clocks import CLOCKS
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import Results, own_folder
@@ -116,6 +117,9 @@ def _parser() -> argparse.ArgumentParser:
 
     bundle = add("import", _import, "bring the records of a GPU job into results/")
     bundle.add_argument("bundle", type=Path, metavar="BUNDLE", help="written by scripts/gpu-ci")
+
+    rerun = add("drift", _drift, "measure how far unchanged code has moved since earlier records")
+    rerun.add_argument("earlier", type=Path, metavar="EARLIER", help="a results folder or a bundle")
 
     add("readme", _readme, "rewrite the figures in README.md from the records")
     return parser
@@ -252,6 +256,19 @@ def _import(project: Project, arguments: argparse.Namespace) -> int:
     if not imported.written and not imported.left_out:
         print(f"{arguments.bundle} holds no records; nothing changed")
     return 1 if imported.left_out else 0
+
+
+def _drift(project: Project, arguments: argparse.Namespace) -> int:
+    _require_checkout(project, "drift")
+    found = drift.measure(project, arguments.earlier)
+    drift.save(project, found)
+    print(f"wrote {drift.path(project).relative_to(project.root).as_posix()}")
+    for clock in CLOCKS:
+        spread = found.by(clock)
+        print(f"{clock.name}, nine in ten of {spread.ratios} ratios stayed within {spread.p90:.1%}")
+        if spread.margin != clock.margin:
+            _warn(f"set the margin {clock.name} to {spread.margin} in evidence/clocks.py")
+    return 0
 
 
 def _readme(project: Project, arguments: argparse.Namespace) -> int:

@@ -1,66 +1,99 @@
-"""Telling a change in a kernel from a change in the card or the day."""
+"""Measuring how far the ratios of unchanged code move between runs."""
 
 import random
+import shutil
 from dataclasses import replace
 
 import pytest
 
 from toy_project import CASE, timing
+from triton_measured import cli
 from triton_measured.evidence import drift
-from triton_measured.evidence.clocks import GPU, LOOP
-from triton_measured.evidence.drift import Pair
+from triton_measured.evidence.clocks import CLOCKS
+from triton_measured.evidence.drift import Spread
+from triton_measured.evidence.errors import ProjectError
+from triton_measured.evidence.project import Project
 
-PATH = "scale/double.py"
+
+def case(number, ours=1.0, ours_in_a_loop=1.0, card=1.0):
+    """With three contenders, and so three ratios. Each argument scales some of their times."""
+    return replace(
+        CASE,
+        name=f"case-{number}",
+        snippets={"scale/double.py": timing(10 * ours * card, 30 * ours_in_a_loop * card)},
+        rivals={"A": timing(20 * card, 40 * card), "B": timing(12 * card, 50 * card)},
+    )
 
 
-def run(ours: float, rival: float | None, noise: float = 0.01):
-    rivals = {"PyTorch": timing(rival)} if rival else {}
-    return replace(CASE, snippets={PATH: timing(ours)}, rivals=rivals, noise=noise)
+def run(toy, **scales):
+    return replace(toy.measure(), cases=[case(number, **scales) for number in range(100)])
+
+
+def test_each_clock_has_its_own_drift_from_a_bundle_or_a_folder(toy, tmp_path):
+    toy.save(run(toy))
+    folder = shutil.copytree(toy.root / "results", tmp_path / "earlier")
+    toy.save(run(toy, ours=1.02, ours_in_a_loop=1 / 1.12))
+    for earlier in (folder, toy.bundle(run(toy))):
+        found = drift.measure(toy.project, earlier)
+        assert (found.gpu, found.loop) == (Spread(300, *[0.02] * 3), Spread(300, *[0.12] * 3))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_card_that_slows_all_contenders_alike_is_no_drift(toy, seed):
+    toy.save(run(toy, card=random.Random(seed).uniform(0.5, 2)))
+    assert drift.measure(toy.project, toy.bundle(run(toy))).gpu == Spread(300, 0, 0, 0)
+
+
+def test_a_changed_snippet_is_left_out(toy):
+    earlier = toy.bundle(run(toy))
+    toy.edit("snippets/scale/double.py", "1024", "2048")
+    toy.save(run(toy, ours=3, card=1.1))
+    assert drift.measure(toy.project, earlier).gpu == Spread(100, 0, 0, 0)
+
+
+@pytest.mark.parametrize("difference", ["none", "card", "library", "shape"])
+def test_the_same_run_or_another_setting_gives_no_drift(toy, difference):
+    toy.save(run(toy))
+    other = run(toy, card=1.1)
+    machine = other.environment
+    earlier = {
+        "none": run(toy),
+        "card": replace(other, environment=replace(machine, gpu="NVIDIA H100 PCIe")),
+        "library": replace(other, environment=replace(machine, libraries={"triton": "3.6.1"})),
+        "shape": replace(other, cases=[replace(c, useful_bytes=1) for c in other.cases]),
+    }[difference]
+    with pytest.raises(ProjectError, match="have 0 ratios"):
+        drift.measure(toy.project, toy.bundle(earlier))
+
+
+def test_percentiles_are_ranks():
+    assert Spread.of(n / 1000 for n in range(200, 0, -1)) == Spread(200, 0.1, 0.18, 0.198)
+
+
+@pytest.mark.parametrize(("p90", "margin"), [(0, 0.05), (0.05, 0.05), (0.051, 0.1), (0.15, 0.15)])
+def test_a_margin_is_the_next_round_figure(p90, margin):
+    assert Spread(100, 0, p90, 1).margin == margin
+
+
+def test_the_command_stores_the_drift_and_names_a_margin_to_change(toy, monkeypatch, capsys):
+    monkeypatch.setattr(Project, "locate", lambda: toy.project)
+    toy.save(run(toy, ours=1.02, ours_in_a_loop=1.12))
+    assert cli.main(["drift", str(toy.bundle(run(toy)))]) == 0
+    assert drift.load(toy.project).loop.p90 == 0.12
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "set the margin from eager Python to 0.15" in warning
 
 
 @pytest.mark.parametrize(
-    ("ours", "rival", "ratio", "verdict"),
-    [
-        (80, 200, 1.25, "faster"),
-        (125, 200, 0.8, "slower"),
-        (125, 250, 1, "same"),  # a slower card
-        (100, 250, 1, "same"),  # only the rival moved
-        (102, 200, 1 / 1.02, "same"),
-        (150, 240, 0.8, "slower"),  # some of it was the card
-        (80, None, 1.25, "faster"),
-    ],
+    ("text", "complaint"),
+    [("{", "Expecting"), ("[]", "format"), ('{"format": 2}', "format"), ('{"format": 1}', "gpu")],
 )
-def test_a_change_must_show_on_the_clock_and_against_the_rival(ours, rival, ratio, verdict):
-    pair = Pair(run(100, 200), run(ours, rival))
-    assert pair.cautious_ratio(PATH) == pytest.approx(ratio)
-    assert drift.verdict(pair, PATH, {"memory": 0.02}) == verdict
+def test_a_damaged_file_is_named(toy, text, complaint):
+    toy.write("results/drift.json", text)
+    with pytest.raises(ProjectError, match=rf"drift\.json: .*{complaint}"):
+        drift.load(toy.project)
 
 
-def test_drift_is_kept_apart_by_kind_and_passes_over_one_stray_rival():
-    pairs = [Pair(run(100, 200), run(100, 202))] * 19 + [Pair(run(100, 200), run(100, 400))]
-    pairs.append(Pair(run(5, 10), run(5, 11)))
-    assert drift.drifts(pairs) == pytest.approx({"memory": 0.01, "short": 0.1})
-
-
-def test_with_no_rival_at_all_nothing_is_called_a_change():
-    assert drift.verdict(Pair(run(100, None), run(10, None)), PATH, {}) == "same"
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_swapping_the_runs_swaps_the_verdict_and_a_uniform_card_changes_none(seed):
-    draw = random.Random(seed).uniform
-    old, new = (run(draw(80, 120), draw(180, 220), draw(0, 0.05)) for _ in "ab")
-    opposite = {"faster": "slower", "slower": "faster", "same": "same"}
-    forth = drift.verdict(Pair(old, new), PATH, {"memory": 0.02})
-    assert drift.verdict(Pair(new, old), PATH, {"memory": 0.02}) == opposite[forth]
-    factor = draw(0.6, 2)
-    other_card = Pair(run(100, 200), run(100 * factor, 200 * factor))
-    assert drift.verdict(other_card, PATH, {"memory": 0.0}) == "same"
-
-
-def test_a_call_that_is_mostly_python_drifts_with_the_short_ones() -> None:
-    old, new = (replace(CASE, snippets={PATH: timing(100, us)}, rivals={}) for us in (400, 440))
-    drifts = {"short": 0.15, "memory": 0.01}
-    assert drift.margin(Pair(old, new, GPU), PATH, drifts) == pytest.approx(0.01 + CASE.noise)
-    assert drift.verdict(Pair(old, new, LOOP), PATH, drifts) == "same"
-    assert drift.verdict(Pair(old, new, LOOP), PATH, {"short": 0.01, "memory": 0.15}) == "slower"
+@pytest.mark.parametrize("clock", CLOCKS, ids=lambda clock: clock.name)
+def test_the_projects_margins_are_those_that_its_drift_gives(clock):
+    assert clock.margin == drift.load(Project.locate()).by(clock).margin

@@ -1,12 +1,13 @@
 """The figures derived from a record, against values worked out by hand."""
 
+import random
 from dataclasses import replace
 
 import pytest
 
 from toy_project import CASE, CEILINGS, COSTLY_LAUNCH, timing
 from triton_measured.evidence import ratios
-from triton_measured.evidence.clocks import GPU, LOOP
+from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP
 
 
 def test_the_ceiling_is_the_one_that_bounds_the_case() -> None:
@@ -19,29 +20,37 @@ def test_the_fastest_rival_has_the_shortest_time() -> None:
     assert ratios.fastest_rival(CASE) == "torch.compile"
 
 
-@pytest.mark.parametrize(
-    ("ours", "verdict"), [(97, "win"), (99, "tie"), (100, "tie"), (101, "tie"), (103, "loss")]
-)
-def test_a_difference_inside_the_noise_is_a_tie(ours: float, verdict: str) -> None:
-    assert ratios.verdict(CASE, timing(ours), timing(100)) == verdict
-
-
 def test_each_clock_has_its_own_fastest_rival() -> None:
     assert ratios.fastest_rival(COSTLY_LAUNCH, GPU) == "torch.compile"
     assert ratios.fastest_rival(COSTLY_LAUNCH, LOOP) == "PyTorch"
 
 
 @pytest.mark.parametrize(
-    ("loop_noise", "loop_us", "verdict"),
+    ("ratio", "margin", "expected"),
     [
-        (0.1, 105, "tie"),
-        (0.1, 80, "win"),
-        (None, 105, "loss"),
-        (None, 101, "tie"),
-        (0, 101, "loss"),
+        (1.056, 0.05, "1.06× win"),
+        (1.054, 0.05, "1.05× tie"),
+        (0.997, 0.05, "1.00× tie"),
+        (0.949, 0.05, "0.95× tie"),
+        (0.947, 0.05, "0.94× loss"),
+        (0.91, 0.1, "0.91× tie"),
+        (1.12, 0.1, "1.12× win"),
+        (0.001, 0.1, "0.00× loss"),
     ],
 )
-def test_a_tie_in_a_loop_follows_its_own_noise_if_there_is_one(loop_noise, loop_us, verdict):
-    case, ours, rival = replace(CASE, loop_noise=loop_noise), timing(19, loop_us), timing(20, 100)
-    assert ratios.verdict(case, ours, rival, LOOP) == verdict
-    assert ratios.verdict(case, ours, rival, GPU) == "win"
+def test_a_difference_inside_the_margin_is_a_tie(ratio, margin, expected):
+    assert f"{ratios.written(ratio, margin)} {ratios.verdict(ratio, margin)}" == expected
+
+
+@pytest.mark.parametrize("margin", [*(clock.margin for clock in CLOCKS), 0.15, 0.4])
+def test_verdicts_are_mirrored_in_order_and_one_to_a_printed_ratio(margin):
+    draw = random.Random(0).uniform
+    drawn = sorted(draw(0.6, 1.6) for _ in range(5000))
+    verdicts = [ratios.verdict(ratio, margin) for ratio in drawn]
+    assert verdicts == sorted(verdicts, key=["loss", "tie", "win"].index)
+    mirror, printed = {"win": "loss", "tie": "tie", "loss": "win"}, {}
+    for ratio, verdict in zip(drawn, verdicts, strict=True):
+        assert ratios.verdict(1 / ratio, margin) == mirror[verdict]
+        shown = ratios.written(ratio, margin)
+        assert abs(float(shown[:-1]) - ratio) < 0.01
+        assert printed.setdefault(shown, verdict) == verdict

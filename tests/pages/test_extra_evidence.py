@@ -48,9 +48,9 @@ def keep(toy: Toy, own: Record) -> None:
 
 
 @pytest.mark.parametrize(("ours_us", "shown"), [(8.0, "1.25× faster"), (12.5, "0.80× slower")])
-def test_a_change_beyond_the_noise_is_listed_either_way(toy: Toy, ours_us: float, shown: str):
+def test_a_change_beyond_the_margin_is_listed_either_way(toy: Toy, ours_us: float, shown: str):
     time_briefly(toy, ours_us)
-    assert f"|{shown} margin 2.0% 10.0 µs → " in read(toy, "::: version-timings")
+    assert f"|{shown} 10.0 µs → " in read(toy, "::: version-timings")
     assert "There are none." in read(toy, "::: version-timings show=same")
     verdict = shown.split()[1]
     source = f'{{= version_tally("{verdict}") =}} {{= version_verdict("double-1m", "double") =}}'
@@ -58,14 +58,23 @@ def test_a_change_beyond_the_noise_is_listed_either_way(toy: Toy, ours_us: float
 
 
 def test_a_launch_that_costs_more_on_the_new_triton_is_listed(toy: Toy) -> None:
-    case = replace(CASE, snippets={PATH: timing(10.0, 30.0)}, loop_noise=0.1)
+    case = replace(CASE, snippets={PATH: timing(10.0, 30.0)})
     toy.save(replace(record(toy, BRIEF_ENVIRONMENT), ceilings=CEILINGS, cases=[case]))
     assert elements(render(toy, "::: version-timings"), "td") == [
-        "1.00× same margin 2.0% 10.0 µs → 10.0 µs torch.compile: 12.0 µs → 12.0 µs|",
-        "0.50× slower margin 10.0% 15.0 µs → 30.0 µs torch.compile: 17.0 µs → 17.0 µs|",
+        "1.00× same 10.0 µs → 10.0 µs torch.compile: 12.0 µs → 12.0 µs|",
+        "0.50× slower 15.0 µs → 30.0 µs torch.compile: 17.0 µs → 17.0 µs|",
     ]
     assert "There are none." in read(toy, "::: version-timings show=same")
     assert read(toy, '{= version_tally("slower") =} {= loop_version_tally("slower") =}') == "0 1"
+
+
+@pytest.mark.parametrize(
+    ("ours_us", "rival_us", "shown"),
+    [(10, 25, "1.00× same"), (10.4, 20, "0.96× same"), (15, 24, "0.80× slower")],
+)
+def test_a_change_must_show_on_the_clock_and_against_the_rival(toy, ours_us, rival_us, shown):
+    time_briefly(toy, ours_us, rival_us)
+    assert f"|{shown} " in read(toy, "::: version-timings\n::: version-timings show=same")
 
 
 def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
@@ -73,7 +82,6 @@ def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
     assert "There are none." in read(toy, "::: version-timings")
     for who in ("double", "PyTorch"):
         assert read(toy, f'{{= version_ratio("double-1m", "{who}") =}}') == "1.25"
-    assert read(toy, '{= version_drift("short") : .0% =}') == "25%"
     assert read(toy, PROSE) == "10.0 wins NVIDIA H100"
 
 

@@ -21,7 +21,7 @@ EVERYTHING = "::: scoreboard\n::: gallery-roofline\n::: gallery"
 
 
 def case(name: str, time_us: float, **changes: object) -> TimedCase:
-    """The fastest rival takes 12 µs, and the noise is 2%."""
+    """The fastest rival takes 12 µs."""
     snippets = {"scale/double.py": timing(time_us)}
     return replace(CASE, **{"name": name, "label": name, "snippets": snippets} | changes)
 
@@ -70,9 +70,9 @@ def test_each_clock_has_its_own_rival_and_its_own_best_and_worst_case(toy: Toy):
 
 @pytest.mark.parametrize(
     ("time_us", "noise", "expected"),
-    [(12.2, 0.02, "0.98× tie"), (12.2, 0.01, "0.98× loss"), (12.036, 0.001, "0.997× loss")],
+    [(12.4, 0.001, "0.97× tie"), (10.7, 0.2, "1.12× win"), (13, 0.2, "0.92× loss")],
 )
-def test_a_verdict_follows_the_noise_and_its_ratio_shows_it(toy: Toy, time_us, noise, expected):
+def test_a_verdict_follows_the_margin_whatever_the_noise(toy: Toy, time_us, noise, expected):
     measure(toy, case("usual", time_us, noise=noise))
     assert expected in read(toy, "::: scoreboard")
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from toy_project import CASE, COSTLY_LAUNCH, Toy
+from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
 from toy_site import with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
@@ -77,13 +77,13 @@ def test_a_number_that_rounds_to_zero_has_no_minus(value, spec, shown):
         ('loop_speedup("double-1m", "double", "torch.compile")', "1.20"),
         ('loop("double-1m", "best")', "25.0"),
         ('loop_fastest("double-1m")', "PyTorch"),
-        ('loop_noise("double-1m") : .0%', "30%"),
+        ("loop_margin() - margin() : .0%", "5%"),
         ('speedup("double-1m", "double")', "1.20"),
         ('fastest("double-1m")', "torch.compile"),
     ],
 )
 def test_the_best_rival_is_the_fastest_by_the_functions_clock(toy: Toy, expression, shown):
-    toy.save(replace(toy.measure(), cases=[replace(COSTLY_LAUNCH, loop_noise=0.3)]))
+    toy.save(replace(toy.measure(), cases=[COSTLY_LAUNCH]))
     assert read(toy, f"{{= {expression} =}}") == shown
 
 
@@ -92,7 +92,8 @@ def test_the_best_rival_is_the_fastest_by_the_functions_clock(toy: Toy, expressi
     [("double", "best", "loses"), ("double", "torch.compile", "ties"), ("best", "double", "wins")],
 )
 def test_one_verdict_from_eager_python_holds_and_the_others_give_the_ratio(toy, who, over, true):
-    toy.save(replace(toy.measure(), cases=[replace(COSTLY_LAUNCH, loop_noise=0.3)]))
+    case = replace(COSTLY_LAUNCH, snippets={"scale/double.py": timing(10.0, 55.0)})
+    toy.save(replace(toy.measure(), cases=[case]))
     arguments = f"('double-1m', '{who}', '{over}')"
     assert read(toy, f"{{? loop_{true}{arguments} :: so ?}}") == "so"
     for false in {"wins", "ties", "loses"} - {true}:

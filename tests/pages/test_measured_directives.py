@@ -29,7 +29,7 @@ MEASURED = [
 
 
 def test_a_table_has_every_contender(toy: Toy) -> None:
-    case = replace(COSTLY_LAUNCH, missing_rivals=["Liger"], loop_noise=0.1)
+    case = replace(COSTLY_LAUNCH, missing_rivals=["Liger"])
     toy.save(replace(toy.measure(), cases=[case]))
     markup = render(toy, "::: table double-1m")
     assert elements(markup, "tr") == [
@@ -39,7 +39,7 @@ def test_a_table_has_every_contender(toy: Toy) -> None:
         "PyTorch|20.0 µs 0.60×|25.0 µs fastest rival|40% 400 GB/s|1.0×10⁻⁸|4 MiB|",
         "Liger|not available in this run|",
     ]
-    assert "within 2.0% on the GPU or 10.0% from eager Python is a tie" in markup
+    assert "up to 5% on the GPU or 10% from eager Python is a tie" in markup
 
 
 def test_cases_names_the_fastest_rival_by_each_clock(toy: Toy) -> None:

@@ -46,7 +46,7 @@ def test_each_column_has_its_own_worst_case(toy: Toy) -> None:
     slow = replace(COSTLY_LAUNCH, name="slow", snippets={"scale/double.py": timing(24.0, 26.0)})
     toy.save(replace(toy.measure(), cases=[slow, replace(COSTLY_LAUNCH, sweep="Size", size=1)]))
     text = readme.regenerated(toy.project)
-    assert "| 0.50× torch.compile | 0.96× PyTorch |" in text
+    assert "| 0.50× torch.compile | 0.96× PyTorch (a tie) |" in text
     assert "| Its worst case | 0.50× torch.compile | 0.50× PyTorch |" in text
 
 

@@ -68,6 +68,25 @@ def test_a_fault_stops_the_build_and_names_the_file(toy: Toy, out: Path, fault: 
     assert not out.exists()
 
 
+def test_one_build_lists_every_false_claim(toy: Toy, out: Path) -> None:
+    toy.write(
+        "docs/index.md", "# Home\n\n{? 1 > 2 :: one ?} {? 1 < 2 :: true ?} {? 2 > 3 :: two ?}"
+    )
+    toy.write("docs/last.md", "# The end\n\n{? 3 > 4 :: three ?}")
+    with pytest.raises(ProjectError) as failure:
+        site.build(toy.project, out, release=False)
+    listed = re.findall(r"docs/(\w+).md: .* :: (\w+) .*is false", str(failure.value))
+    assert listed == [("index", "one"), ("index", "two"), ("last", "three")]
+
+
+def test_a_claim_inside_the_drift_is_named_but_stops_no_release(toy: Toy, out: Path, capsys):
+    claim = '{? speedup("double-1m", "double") > 1.19 :: well ahead ?}'
+    toy.write("docs/last.md", f"# The end\n\n{claim}")
+    assert site.build(toy.project, out, release=True) == out
+    (warning,) = [line for line in capsys.readouterr().err.splitlines() if "drift" in line]
+    assert warning.startswith(f"WARNING -  docs/last.md: {claim}: holds by less than the drift")
+
+
 def test_a_page_left_out_of_the_nav_is_named_though_logging_is_set_up_again(
     toy: Toy, out: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:

@@ -10,19 +10,15 @@ from triton_measured.evidence.schema import TimedCase, Timing
 class Clock:
     name: str  # as a sentence says it
     time_us: Callable[[Timing], float]
-    noise: Callable[[TimedCase], float]
+    margin: float  # of a tie; a test holds it to what results/drift.json gives
 
     @property
     def heading(self) -> str:
         return self.name[0].upper() + self.name[1:]
 
 
-GPU = Clock("on the GPU", lambda timing: timing.time_us, lambda case: case.noise)
-LOOP = Clock(
-    "from eager Python",
-    lambda timing: timing.loop_us,
-    lambda case: case.noise if case.loop_noise is None else case.loop_noise,
-)
+GPU = Clock("on the GPU", lambda timing: timing.time_us, margin=0.05)
+LOOP = Clock("from eager Python", lambda timing: timing.loop_us, margin=0.10)
 CLOCKS = (GPU, LOOP)
 _WALL = replace(LOOP, name="by the wall clock")
 

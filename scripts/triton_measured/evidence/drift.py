@@ -1,80 +1,137 @@
-"""Comparing two runs that were made on different days, and perhaps on different cards.
+"""How far the ratio of two unchanged contenders moves from one run to another."""
 
-An eager rival is the same code in both, so whatever it gains or loses is drift, and not the kernel.
-"""
-
+import json
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from itertools import combinations
+from pathlib import Path
 
-from triton_measured.evidence import ratios
-from triton_measured.evidence.clocks import GPU, Clock
-from triton_measured.evidence.schema import TimedCase, Timing
+from triton_measured.evidence import ratios, storage
+from triton_measured.evidence.clocks import GPU, LOOP, Clock, clocks_of
+from triton_measured.evidence.errors import ProjectError
+from triton_measured.evidence.project import Project
+from triton_measured.evidence.results import TIMED_ENVIRONMENT, Results
+from triton_measured.evidence.schema import Bundle, Record, Timing, card_slug
 
-SHORT_US = 50  # below this, a fraction of a microsecond is a large share
-LAUNCH_BOUND = 1.5  # a call that takes this many times its time on the GPU is mostly Python
-COVERED = 0.95  # the share of the rivals' drifts that must count as no change
+FORMAT_VERSION = 1
+FEWEST_RATIOS = 100  # with fewer, there is no 99th percentile
+STEP_PERCENT = 5  # a margin is a multiple of this
 
-Kind = Literal["short", "memory", "compute"]
-Verdict = Literal["faster", "slower", "same"]
+Rerun = tuple[Timing, Timing]  # one contender in one case, earlier and later
 
 
 @dataclass(frozen=True)
-class Pair:
-    """One case in two runs, by one clock. Every ratio here is the old time divided by the new."""
+class Spread:
+    """By one clock: how many ratios were compared, and percentiles of how far they moved."""
 
-    old: TimedCase
-    new: TimedCase
-    clock: Clock = GPU
+    ratios: int
+    p50: float
+    p90: float
+    p99: float
+
+    @classmethod
+    def of(cls, moves: Iterable[float]) -> "Spread":
+        ordered = sorted(moves)
+        ranks = (math.ceil(percent * len(ordered) / 100) for percent in (50, 90, 99))
+        return cls(len(ordered), *(round(ordered[rank - 1], 4) for rank in ranks))
 
     @property
-    def rivals(self) -> list[str]:
-        """Those in both runs, from the fastest."""
-        shared = [name for name in self.old.rivals if name in self.new.rivals]
-        return sorted(shared, key=lambda name: self.clock.time_us(self.old.rivals[name]))
-
-    def kind(self, timing: Timing) -> Kind:
-        """A call that is mostly Python drifts with the host, as a short one does."""
-        is_launch_bound = self.clock.time_us(timing) > LAUNCH_BOUND * timing.time_us
-        return "short" if timing.time_us < SHORT_US or is_launch_bound else self.old.bound
-
-    def rival_ratio(self, name: str) -> float:
-        return ratios.speedup(self.new.rivals[name], self.old.rivals[name], self.clock)
-
-    def ratio(self, path: str) -> float:
-        return ratios.speedup(self.new.snippets[path], self.old.snippets[path], self.clock)
-
-    def cautious_ratio(self, path: str) -> float:
-        """The change that both the clock and the speed-up over the fastest rival bear out."""
-        by_clock = self.ratio(path)
-        by_rival = by_clock / self.rival_ratio(self.rivals[0]) if self.rivals else by_clock
-        return sorted([1.0, by_clock, by_rival])[1]
+    def margin(self) -> float:
+        """The round figure that covers nine ratios in ten. `Clock.margin` must equal it."""
+        steps = math.ceil(round(100 * self.p90, 2) / STEP_PERCENT)
+        return max(1, steps) * STEP_PERCENT / 100
 
 
-def distance(ratio: float) -> float:
-    return max(ratio, 1 / ratio) - 1
+@dataclass(frozen=True)
+class Drift:
+    earlier: str  # the last date of each set of runs
+    later: str
+    gpu: Spread
+    loop: Spread
+
+    def by(self, clock: Clock) -> Spread:
+        return self.gpu if clock is GPU else self.loop
 
 
-def drifts(pairs: Iterable[Pair]) -> dict[Kind, float]:
-    """For each kind of case, the distance within which nearly all rivals stayed."""
-    found: dict[Kind, list[float]] = {}
-    for pair in pairs:
-        for name in pair.rivals:
-            kind = pair.kind(pair.old.rivals[name])
-            found.setdefault(kind, []).append(distance(pair.rival_ratio(name)))
-    return {kind: sorted(all_)[math.ceil(COVERED * len(all_)) - 1] for kind, all_ in found.items()}
+def path(project: Project) -> Path:
+    return project.results_folder / "drift.json"
 
 
-def margin(pair: Pair, path: str, drift: dict[Kind, float]) -> float:
-    """The drift between the runs plus the noise of the noisier; infinite if no rival ran."""
-    widest = max(drift.values(), default=math.inf)
-    between = drift.get(pair.kind(pair.old.snippets[path]), widest)
-    return between + max(map(pair.clock.noise, (pair.old, pair.new)))
+def load(project: Project) -> Drift:
+    try:
+        data = json.loads(path(project).read_bytes())
+        if not isinstance(data, dict) or data.pop("format", None) != FORMAT_VERSION:
+            raise ValueError(f"its format version is not {FORMAT_VERSION}")
+        return storage.from_json(Drift, data, "drift")
+    except (OSError, ValueError) as error:
+        raise ProjectError(f"{path(project)}: {error}; run triton-measured drift") from error
 
 
-def verdict(pair: Pair, path: str, drift: dict[Kind, float]) -> Verdict:
-    ratio = pair.cautious_ratio(path)
-    if distance(ratio) <= margin(pair, path, drift):
-        return "same"
-    return "faster" if ratio > 1 else "slower"
+def save(project: Project, drift: Drift) -> None:
+    text = json.dumps({"format": FORMAT_VERSION, **asdict(drift)}, indent=1)
+    storage.write_whole(path(project), text + "\n")
+
+
+def measure(project: Project, earlier: Path) -> Drift:
+    """Compare the timed records in results/ with those of a results folder or a bundle."""
+    now = {record.topic: record for record in _timed_records(project, project.results_folder)}
+    runs = [
+        (old, now[old.topic], cases)
+        for old in _timed_records(project, earlier)
+        if old.topic in now and (cases := list(_reruns(old, now[old.topic])))
+    ]
+    pairs = [pair for *_, cases in runs for case in cases for pair in combinations(case, 2)]
+    if len(pairs) < FEWEST_RATIOS:
+        raise ProjectError(
+            f"{earlier} and results/ have {len(pairs)} ratios of unchanged code from different"
+            f" runs on {TIMED_ENVIRONMENT}, and the drift needs {FEWEST_RATIOS}"
+        )
+    return Drift(
+        max(old.date or "" for old, _, _ in runs),
+        max(new.date or "" for _, new, _ in runs),
+        *(Spread.of(_move(*pair, clock) for pair in pairs) for clock in (GPU, LOOP)),
+    )
+
+
+def _timed_records(project: Project, source: Path) -> list[Record]:
+    if source.is_dir():
+        results = Results(project, source)
+        if results.damaged:
+            raise ProjectError("\n".join(results.damaged))
+        records = list(results.records.values())
+    else:
+        records = storage.load(Bundle, source).records
+    return [record for record in records if record.environment.name == TIMED_ENVIRONMENT]
+
+
+def _reruns(old: Record, new: Record) -> Iterator[list[Rerun]]:
+    """For each case that was timed again by both clocks, the contenders that did not change."""
+    if not _same_setting(old, new):
+        return
+    unchanged = {
+        name
+        for name, evidence in old.snippets.items()
+        if name in new.snippets and evidence.fingerprint == new.snippets[name].fingerprint
+    }
+    earlier = {(c.name, c.dtype, c.useful_bytes, c.flops): c for c in old.cases}
+    for case in new.cases:
+        before = earlier.get((case.name, case.dtype, case.useful_bytes, case.flops))
+        if before and GPU in clocks_of([case]):
+            then = before.rivals | {n: t for n, t in before.snippets.items() if n in unchanged}
+            found = [(then[n], t) for n, t in (case.rivals | case.snippets).items() if n in then]
+            if any(first != second for first, second in found):
+                yield found
+
+
+def _same_setting(old: Record, new: Record) -> bool:
+    """A rival is other code under another version of its library."""
+    first, second = old.environment, new.environment
+    shared = first.libraries.keys() & second.libraries.keys()
+    same_card = card_slug(first.gpu or "") == card_slug(second.gpu or "")
+    return same_card and all(first.libraries[name] == second.libraries[name] for name in shared)
+
+
+def _move(one: Rerun, other: Rerun, clock: Clock) -> float:
+    before, after = (ratios.speedup(a, b, clock) for a, b in zip(one, other, strict=True))
+    return ratios.distance(after / before)

@@ -32,8 +32,21 @@ def speedup(ours: Timing, other: Timing, clock: Clock = GPU) -> float:
     return clock.time_us(other) / clock.time_us(ours)
 
 
-def verdict(case: TimedCase, ours: Timing, other: Timing, clock: Clock = GPU) -> Verdict:
-    ahead, behind = speedup(ours, other, clock), speedup(other, ours, clock)
-    if max(ahead, behind) - 1 <= clock.noise(case):
+def distance(ratio: float) -> float:
+    """By what share the larger side exceeds the smaller."""
+    return max(ratio, 1 / ratio) - 1
+
+
+def verdict(ratio: float, margin: float) -> Verdict:
+    """The one rule, for any ratio of speeds. It goes by whole per cents, as pages print them."""
+    if round(distance(ratio), 2) <= margin:
         return "tie"
-    return "win" if ahead > 1 else "loss"
+    return "win" if ratio > 1 else "loss"
+
+
+def written(ratio: float, margin: float) -> str:
+    """To two decimals, rounded the other way if the nearest figure has another verdict."""
+    shown = round(ratio, 2)
+    if shown and verdict(shown, margin) != verdict(ratio, margin):
+        shown += 0.01 if ratio > shown else -0.01
+    return f"{shown:.2f}×"

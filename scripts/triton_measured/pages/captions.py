@@ -2,7 +2,13 @@
 
 from collections.abc import Iterable
 
+from triton_measured.evidence.clocks import CLOCKS, Clock
 from triton_measured.evidence.schema import Record
+
+
+def tie_rule(clocks: Iterable[Clock] = CLOCKS) -> str:
+    margins = " or ".join(f"{clock.margin:.0%} {clock.name}" for clock in clocks)
+    return f"A difference of up to {margins} is a tie."
 
 
 def provenance(record: Record) -> str:

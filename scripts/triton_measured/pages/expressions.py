@@ -5,12 +5,14 @@ import inspect
 import operator
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.functions import Functions
 from triton_measured.pages.measurements import Measurements
+from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import all_inline_functions
 
 Value = float | str | bool
@@ -36,6 +38,8 @@ _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.In: lambda part, whole: part in whole,
     ast.NotIn: lambda part, whole: part not in whole,
 }
+_WORDS = ("faster", "slower", "level", "about")  # these take readings; all else takes their values
+_FOLLOW_A_DRIFT = ("min", "max", "abs", "about")  # a verdict has allowed for it already
 
 
 def function_names() -> list[str]:
@@ -50,14 +54,41 @@ class Evaluation:
         self._measurements = measurements
         self._functions = Functions(measurements)
         self.calls: dict[str, Value] = {}  # each call as written → what it gave
+        self._readings: dict[str, Reading] = {}  # those of them that are times or rates
+        self._drifted: dict[str, Reading] = {}  # the one that `doubt` is trying at another value
         try:
-            self.value: Value = self._evaluate(ast.parse(f"({text.strip()})", mode="eval").body)
+            self._tree = ast.parse(f"({text.strip()})", mode="eval").body
+            self.value: Value = self._evaluate(self._tree)
         except SyntaxError as error:
             raise ProjectError(f"not an expression: {error.msg}") from error
         except (TypeError, ArithmeticError) as error:
             raise ProjectError(str(error)) from error
 
+    def doubt(self) -> str | None:
+        """Why a true claim may not last: it is false once one reading moves by its margin."""
+        for call, reading in self._readings.items():
+            factor = 1 + reading.clock.margin
+            for value in (reading.value * factor, reading.value / factor):
+                if not self._holds_with(call, replace(reading, value=value)):
+                    return (
+                        f"holds by less than the drift: {call} is {reading.value:.4g},"
+                        f" and at {value:.4g} the claim is false"
+                    )
+        return None
+
+    def _holds_with(self, call: str, reading: Reading) -> bool:
+        self._drifted = {call: reading}
+        try:
+            return bool(self._evaluate(self._tree))
+        except (ProjectError, ArithmeticError):
+            return False
+        finally:
+            self._drifted = {}
+
     def _evaluate(self, node: ast.expr) -> Any:
+        return _plain(self._read(node))
+
+    def _read(self, node: ast.expr) -> Any:
         match node:
             case ast.Constant(value=int() | float() | str() as value):
                 return value
@@ -77,29 +108,39 @@ class Evaluation:
                 raise ProjectError(f"{name} is not a value; names go in quotes")
         raise ProjectError(f"{ast.unparse(node)} is not part of the expression language")
 
-    def _call(self, name: str, node: ast.Call) -> Value:
+    def _call(self, name: str, node: ast.Call) -> Reading | Value:
+        text = ast.unparse(node)
+        if self._drifted and name not in _FOLLOW_A_DRIFT:
+            return (self._readings | self._drifted).get(text, self.calls[text])
         function = self._function(name)
-        arguments = [self._evaluate(argument) for argument in node.args]
-        options = {str(k.arg).lower(): self._evaluate(k.value) for k in node.keywords}
+        evaluate = self._read if name in _WORDS else self._evaluate
+        arguments = [evaluate(argument) for argument in node.args]
+        options = {str(k.arg).lower(): evaluate(k.value) for k in node.keywords}
         signature = inspect.signature(function)
         for key, argument in signature.bind(*arguments, **options).arguments.items():
             if signature.parameters[key].annotation is str and not isinstance(argument, str):
                 raise ProjectError(f"{name}() takes a name in quotes as its {key}")
-        value: Value = function(*arguments, **options)
-        self.calls[ast.unparse(node)] = value
+        result = function(*arguments, **options)
+        self.calls.setdefault(text, _plain(result))
+        if isinstance(result, Reading):
+            self._readings[text] = result
         ratio = re.sub("(wins|ties|loses)$", "speedup", name)
         if ratio != name:  # "False" alone would not tell the author much
             speedup = self._function(ratio)(*arguments, **options)
-            self.calls[ratio + ast.unparse(node).removeprefix(name)] = speedup
-        return value
+            self.calls[ratio + text.removeprefix(name)] = _plain(speedup)
+        return result
 
-    def _function(self, name: str) -> Callable[..., Value]:
+    def _function(self, name: str) -> Callable[..., Reading | Value]:
         if name not in function_names():
             raise ProjectError(f"no function {name!r}; there are: {', '.join(function_names())}")
         if name in all_inline_functions():
             return partial(all_inline_functions()[name], self._measurements)
-        method: Callable[..., Value] = getattr(self._functions, name)
+        method: Callable[..., Reading | Value] = getattr(self._functions, name)
         return method
+
+
+def _plain(result: Reading | Value) -> Value:
+    return result.value if isinstance(result, Reading) else result
 
 
 def _operator(op: ast.AST) -> Callable[..., Any]:

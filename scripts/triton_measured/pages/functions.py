@@ -1,13 +1,17 @@
 """The functions that expressions may call: the public methods of `Functions`."""
 
-from triton_measured.evidence import ratios
-from triton_measured.evidence.clocks import GPU, LOOP, Clock
+from dataclasses import asdict
+
+from triton_measured.evidence import drift, ratios
+from triton_measured.evidence.clocks import GPU, LOOP, Clock, clocks_of
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.results import TIMED_ENVIRONMENT
 from triton_measured.evidence.schema import Ceilings, Timing
 from triton_measured.evidence.source import code_lines
+from triton_measured.pages import readings
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.measurements import Measured, Measurements, Withheld
+from triton_measured.pages.readings import Reading
 
 
 class Functions:
@@ -18,23 +22,23 @@ class Functions:
         self._project = measurements.project
         self._topic: str | None = None
 
-    def time(self, case: str, who: str) -> float:
-        return float(self._timed(case, who)[1].time_us)
+    def time(self, case: str, who: str) -> Reading:
+        return Reading(float(self._timed(case, who)[1].time_us), self._clock(case))
 
-    def loop(self, case: str, who: str) -> float:
-        return float(self._timed(case, who, LOOP)[1].loop_us)
+    def loop(self, case: str, who: str) -> Reading:
+        return Reading(float(self._timed(case, who, LOOP)[1].loop_us), LOOP)
 
-    def gbs(self, case: str, who: str) -> float:
+    def gbs(self, case: str, who: str) -> Reading:
         measured, timing = self._timed(case, who)
-        return ratios.gb_per_s(measured.case, timing.time_us)
+        return self._rate(case, ratios.gb_per_s(measured.case, timing.time_us))
 
-    def tflops(self, case: str, who: str) -> float:
+    def tflops(self, case: str, who: str) -> Reading:
         measured, timing = self._timed(case, who)
-        return ratios.tflop_per_s(measured.case, timing.time_us)
+        return self._rate(case, ratios.tflop_per_s(measured.case, timing.time_us))
 
-    def share(self, case: str, who: str) -> float:
+    def share(self, case: str, who: str) -> Reading:
         measured, timing = self._timed(case, who)
-        return measured.share(timing)
+        return self._rate(case, measured.share(timing))
 
     def error(self, case: str, who: str) -> float:
         return float(self._measurements.timing(case, who)[1].error)
@@ -45,7 +49,7 @@ class Functions:
     def config(self, case: str, who: str) -> str:
         return self._measurements.timing(case, who)[1].config
 
-    def speedup(self, case: str, who: str, over: str = "best") -> float:
+    def speedup(self, case: str, who: str, over: str = "best") -> Reading:
         return self._speedup(case, who, over, GPU)
 
     def wins(self, case: str, who: str, over: str = "best") -> bool:
@@ -61,9 +65,11 @@ class Functions:
         return self._measurements.case(case).fastest_rival(GPU)
 
     def noise(self, case: str) -> float:
-        return self._noise(case, GPU)
+        measured = self._measurements.case(case)
+        self._stay_in(measured.record.topic)
+        return float(measured.case.noise)
 
-    def loop_speedup(self, case: str, who: str, over: str = "best") -> float:
+    def loop_speedup(self, case: str, who: str, over: str = "best") -> Reading:
         return self._speedup(case, who, over, LOOP)
 
     def loop_wins(self, case: str, who: str, over: str = "best") -> bool:
@@ -78,8 +84,29 @@ class Functions:
     def loop_fastest(self, case: str) -> str:
         return self._measurements.case(case).fastest_rival(LOOP)
 
-    def loop_noise(self, case: str) -> float:
-        return self._noise(case, LOOP)
+    def faster(self, first: Reading | float, second: Reading | float) -> bool:
+        return readings.verdict(first, second) == "win"
+
+    def slower(self, first: Reading | float, second: Reading | float) -> bool:
+        return readings.verdict(first, second) == "loss"
+
+    def level(self, first: Reading | float, second: Reading | float) -> bool:
+        return readings.verdict(first, second) == "tie"
+
+    def about(self, first: Reading | float, second: Reading | float) -> bool:
+        return readings.verdict(first, second, margins=2) == "tie"
+
+    def margin(self) -> float:
+        return GPU.margin
+
+    def loop_margin(self) -> float:
+        return LOOP.margin
+
+    def drift(self, figure: str) -> float:
+        return self._drift(figure, GPU)
+
+    def loop_drift(self, figure: str) -> float:
+        return self._drift(figure, LOOP)
 
     def label(self, case: str) -> str:
         return self._measurements.case(case).case.label
@@ -90,19 +117,19 @@ class Functions:
     def flops(self, case: str) -> int:
         return self._measurements.case(case).case.flops
 
-    def copy_gbs(self, topic: str) -> float:
-        return float(self._ceilings(topic).copy_gb_s)
+    def copy_gbs(self, topic: str) -> Reading:
+        return Reading(float(self._ceilings(topic).copy_gb_s), is_rate=True)
 
-    def gemm_tflops(self, topic: str) -> float:
-        return float(self._ceilings(topic).gemm_tflop_s)
+    def gemm_tflops(self, topic: str) -> Reading:
+        return Reading(float(self._ceilings(topic).gemm_tflop_s), is_rate=True)
 
-    def first_call(self, snippet: str) -> float:
+    def first_call(self, snippet: str) -> Reading:
         found = self._project.find_snippet(snippet)
         self._stay_in(found.topic)
         milliseconds = self._measurements.timed_evidence(found).first_call_ms
         if milliseconds is None:
             raise ProjectError(f"the record of {found.path} has no first call")
-        return float(milliseconds)
+        return Reading(float(milliseconds), LOOP)
 
     def lines(self, snippet: str, name: str = "") -> int:
         source = find_source(self._project, snippet)
@@ -137,18 +164,26 @@ class Functions:
         self._stay_in(measured.record.topic)
         return measured, timing
 
-    def _speedup(self, case: str, who: str, over: str, clock: Clock) -> float:
-        _, ours = self._timed(case, who, clock)
-        return ratios.speedup(ours, self._timed(case, over, clock)[1], clock)
+    def _clock(self, case: str, asked: Clock = GPU) -> Clock:
+        """A whole model has only the wall clock, whichever is asked for."""
+        clocks = clocks_of([self._measurements.case(case).case])
+        return asked if asked in clocks else clocks[0]
+
+    def _rate(self, case: str, value: float, clock: Clock = GPU) -> Reading:
+        return Reading(value, self._clock(case, clock), is_rate=True)
+
+    def _speedup(self, case: str, who: str, over: str, clock: Clock) -> Reading:
+        ours, other = (self._timed(case, name, clock)[1] for name in (who, over))
+        return self._rate(case, ratios.speedup(ours, other, clock), clock)
 
     def _verdict(self, case: str, who: str, over: str, clock: Clock) -> ratios.Verdict:
-        measured, ours = self._timed(case, who, clock)
-        return ratios.verdict(measured.case, ours, self._timed(case, over, clock)[1], clock)
+        return readings.verdict(self._speedup(case, who, over, clock), 1)
 
-    def _noise(self, case: str, clock: Clock) -> float:
-        measured = self._measurements.case(case)
-        self._stay_in(measured.record.topic)
-        return float(clock.noise(measured.case))
+    def _drift(self, figure: str, clock: Clock) -> float:
+        figures: dict[str, float] = asdict(drift.load(self._project).by(clock))
+        if figure not in figures:
+            raise ProjectError(f"the drift has no {figure!r}; it has: {', '.join(figures)}")
+        return figures[figure]
 
     def _ceilings(self, topic: str) -> Ceilings:
         self._stay_in(topic)

@@ -1,5 +1,6 @@
 """What only MkDocs can do for the extension: per-build state, downloads and live reload."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,10 @@ def on_page_content(html: str, *, page: SitePage, config: MkDocsConfig, files: F
 
 
 def on_env(env: Any, *, config: MkDocsConfig, **_: Any) -> None:
-    require_no_mistakes(_build(config).pages.values())
+    pages = _build(config).pages.values()
+    for doubt in dict.fromkeys(doubt for page in pages for doubt in page.doubts):
+        print(f"WARNING -  {doubt}", file=sys.stderr)  # MkDocs's own warnings fail a strict build
+    require_no_mistakes(pages)
 
 
 def on_page_context(

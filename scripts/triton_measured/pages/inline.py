@@ -53,6 +53,9 @@ class Claim(Inline):
         if not evaluation.value:
             values = "".join(f"\n  {call} = {value!r}" for call, value in evaluation.calls.items())
             raise ProjectError(f"this claim is false{values}")
+        if doubt := evaluation.doubt():
+            claim = " ".join(self.unescape(match[0]).split())
+            self.page.doubts.append(f"{self.page.name}: {claim}: {doubt}")
         span = Element("span", {"class": "tm-claim"})
         span.text = words.strip()  # still Markdown, and may hold numbers
         return span

@@ -20,6 +20,7 @@ class Page:
     shown: dict[str, SnippetFile] = field(default_factory=dict)  # the snippets that it embeds
     gaps: list[str] = field(default_factory=list)  # why some of its numbers are withheld
     mistakes: list[str] = field(default_factory=list)  # each fails the build, once all are known
+    doubts: list[str] = field(default_factory=list)  # claims that hold by less than the drift
 
     @property
     def project(self) -> Project:

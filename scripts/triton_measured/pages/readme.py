@@ -9,7 +9,7 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.ratios import VERDICTS
 from triton_measured.evidence.source import read_source
-from triton_measured.pages.captions import provenance_of_all
+from triton_measured.pages.captions import provenance_of_all, tie_rule
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.standings import Score, Standing, gallery_files, standings
 
@@ -57,6 +57,7 @@ def _figures(measurements: Measurements, names: list[str]) -> str:
         *(line for both in shown for line in _rows(both)),
         _line(f"All {len(gallery)} files", "Their main cases", *totals),
         "",
+        tie_rule(),
         provenance_of_all(both[0].main.measured.record for both in gallery),
         "",
     ]

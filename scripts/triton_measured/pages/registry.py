@@ -21,11 +21,12 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import directives
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
+from triton_measured.pages.readings import Reading
 
 Directive = Callable[..., Markup]
 D = TypeVar("D", bound=Directive)
 
-InlineFunction = Callable[..., float | str | bool]
+InlineFunction = Callable[..., Reading | float | str | bool]
 F = TypeVar("F", bound=InlineFunction)
 
 _registered: dict[str, Directive] = {}

@@ -61,13 +61,11 @@ class Score:
 
     @property
     def verdict(self) -> ratios.Verdict:
-        return ratios.verdict(self.measured.case, self.ours, self.rival, self.clock)
+        return ratios.verdict(self.speedup, self.clock.margin)
 
     @property
     def ratio(self) -> str:
-        """With a third decimal where two would make a win or a loss read as 1.00."""
-        is_hidden = self.verdict != "tie" and f"{self.speedup:.2f}" == "1.00"
-        return f"{self.speedup:.{3 if is_hidden else 2}f}×"
+        return ratios.written(self.speedup, self.clock.margin)
 
     @property
     def share(self) -> float:

@@ -6,6 +6,7 @@ from triton_measured.pages.directives.experiments import Experiment, cell
 from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.page import Page
+from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import directive
 
 
@@ -14,7 +15,9 @@ def card(page: Page, snippet: str, name: str) -> Markup:
     """The experiment has a row for each "Property", with its "Value"."""
 
     def size(what: str) -> int:
-        return int(cell(page.measurements, snippet, name, "Value", what))
+        value = cell(page.measurements, snippet, name, "Value", what)
+        assert not isinstance(value, Reading)  # the heading names no unit
+        return int(value)
 
     source = Experiment.find(page.measurements, snippet, name).source
     ceilings = page.measurements.run(page.project.find_snippet(snippet).topic).ceilings

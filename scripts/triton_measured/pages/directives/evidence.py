@@ -240,7 +240,7 @@ def _timing(page: Page, snippet: SnippetFile) -> dict[str, Content]:
     if cases:
         low, high = (f"{pick(case.noise for case in cases):.1%}" for pick in (min, max))
         span = low if low == high else f"{low} to {high}, by case"
-        facts["Noise"] = f"{span}; a smaller difference counts as a tie"
+        facts["Noise"] = f"{span}, between two entries of one kernel"
     if first_call_ms is not None:
         facts["First call"] = f"{duration(first_call_ms * 1000)}, with an empty compile cache"
     labels: dict[str, list[str]] = {}

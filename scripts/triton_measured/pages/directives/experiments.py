@@ -15,6 +15,7 @@ from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import Content, separated, tag
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
+from triton_measured.pages.readings import Reading, in_column
 from triton_measured.pages.registry import directive, inline_function
 
 _LOG_WORDS = {
@@ -60,8 +61,14 @@ class Experiment:
 
 @inline_function
 def cell(
-    measurements: Measurements, snippet: str, name: str, column: str, *keys: float | str
-) -> float | str:
+    measurements: Measurements,
+    snippet: str,
+    name: str,
+    column: str,
+    *keys: float | str,
+    measures: str = "",
+    clock: str = "",
+) -> Reading | float | str:
     """`column` of the one row whose leading columns equal the keys."""
     found = Experiment.find(measurements, snippet, name)
     found.column(column)
@@ -71,7 +78,8 @@ def cell(
     row = found.rows[leads.index(keys)]
     if column not in row:
         raise ProjectError(f"the row {keys} of {name} has no {column!r}")
-    return row[column]
+    value = row[column]
+    return value if isinstance(value, str) else in_column(value, column, measures, clock)
 
 
 @directive

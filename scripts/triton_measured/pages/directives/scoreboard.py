@@ -9,7 +9,7 @@ from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.ratios import VERDICTS
 from triton_measured.pages import catalogue
-from triton_measured.pages.captions import provenance_of_all
+from triton_measured.pages.captions import provenance_of_all, tie_rule
 from triton_measured.pages.markup import Content, beneath, table, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
@@ -17,7 +17,7 @@ from triton_measured.pages.registry import directive, inline_function
 from triton_measured.pages.standings import Score, Standing, gallery_files, standing, standings
 from triton_measured.pages.verdicts import ratio_and_verdict
 
-_MARGIN = 1.12  # keeps the outermost dots inside their strip
+_PADDING = 1.12  # keeps the outermost dots inside their strip
 _MOST_TICKS = 4  # as many as a phone has room for
 
 
@@ -27,7 +27,7 @@ def scoreboard(page: Page) -> Markup:
     results = [_standings_or_gap(page, entry) for entry in entries]
     known = [found for both in results if isinstance(both, list) for found in both]
     speedups = [score.speedup for found in known for score in found.scores]
-    low, high = min([0.5, *speedups]) / _MARGIN, max([2, *speedups]) * _MARGIN
+    low, high = min([0.5, *speedups]) / _PADDING, max([2, *speedups]) * _PADDING
 
     def place(speedup: float) -> str:
         return f"{math.log(speedup / low, high / low):.1%}"
@@ -46,9 +46,8 @@ def scoreboard(page: Page) -> Markup:
     axis = _axis(_ticks(low, high), place)
     caption = [
         "Speed over that of the fastest rival in the same column, which is named. Each dot is a"
-        " timed case, and the ring is the main one. Right of the line our file is faster, and a"
-        " difference within the case's noise is a tie. The share of the ceiling is the main"
-        " case's, on the GPU. ",
+        " timed case, and the ring is the main one. Right of the line our file is faster."
+        f" {tie_rule()} The share of the ceiling is the main case's, on the GPU. ",
         provenance_of_all([found.main.measured.record for found in known]),
     ]
     headings: list[Content] = ["File", *([clock.heading, axis] for clock in CLOCKS)]

@@ -8,7 +8,7 @@ from triton_measured.evidence.clocks import Clock, clocks_of
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.schema import Timing
 from triton_measured.pages import markup
-from triton_measured.pages.captions import provenance
+from triton_measured.pages.captions import provenance, tie_rule
 from triton_measured.pages.figures import memory, relative_error, typeset
 from triton_measured.pages.markup import Content, beneath, join, labelled_cells, tag
 from triton_measured.pages.measurements import Measured, Withheld
@@ -64,11 +64,10 @@ def table(page: Page, case: str, *, snippets: str = "", error: str = "show") -> 
         _empty_row(headings, name, "not available in this run") for name in timed.missing_rivals
     ]
 
-    ties = " or ".join(f"{clock.noise(timed):.1%} {clock.name}" for clock in clocks)
     caption = join(
         f"Longer bars are faster {clocks[0].name}; the tick is the ceiling,"
         f" {measured.ceiling_name} at {typeset(float(measured.ceiling))} {measured.unit}."
-        f" A speed-up is over the fastest rival in its column, and within {ties} is a tie. ",
+        f" A speed-up is over the fastest rival in its column. {tie_rule(clocks)} ",
         "Error is relative to float64. " * ("Error" in headings),
         provenance(measured.record),
     )
@@ -95,8 +94,8 @@ def cases(page: Page, snippet: str, *names: str, error: str = "show") -> Markup:
     longest = max([1.0, *(measured.share(timing) for measured, timing in timings)])
     rows = [_case_row(headings, clocks, measured, timing, longest) for measured, timing in timings]
     caption = join(
-        "Each time is above that of its fastest rival, and a difference within the run's noise is"
-        " a tie. The other small figures are those of the fastest rival on the GPU."
+        f"Each time is above that of its fastest rival. {tie_rule(clocks)}"
+        " The other small figures are those of the fastest rival on the GPU."
         " The tick is the ceiling. ",
         "Error is relative to float64. " * ("Error" in headings),
         provenance(timings[0][0].record),

@@ -5,37 +5,60 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from triton_measured.evidence import drift
+from triton_measured.evidence import ratios
 from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
-from triton_measured.evidence.drift import Pair
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.extras import covered
 from triton_measured.evidence.project import SnippetFile
 from triton_measured.evidence.results import BRIEF_ENVIRONMENT, TIMED_ENVIRONMENT, TRITON_VERSIONS
-from triton_measured.evidence.schema import Record, Timing
+from triton_measured.evidence.schema import Record, TimedCase, Timing
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.figures import duration
 from triton_measured.pages.markup import Content, badge, beneath, labelled_cells, separated, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
+from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import directive, inline_function
 
 OLD, NEW = TRITON_VERSIONS
 _HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
-_LOOKS = {"faster": "win", "slower": "loss", "same": "tie"}
+_WORDS = {"win": "faster", "loss": "slower", "tie": "same"}
 
 
 @dataclass(frozen=True)
 class _Change:
+    """One file and case in two runs, by one clock. Each ratio is the old time over the new."""
+
     snippet: SnippetFile
-    pair: Pair
-    margin: float
-    verdict: drift.Verdict
+    old: TimedCase
+    new: TimedCase
+    clock: Clock
+
+    @property
+    def rivals(self) -> list[str]:
+        """Those in both runs, from the fastest."""
+        shared = [name for name in self.old.rivals if name in self.new.rivals]
+        return sorted(shared, key=lambda name: self.clock.time_us(self.old.rivals[name]))
+
+    def timings(self, who: str) -> tuple[Timing, Timing]:
+        old, new = ((case.snippets | case.rivals)[who] for case in (self.old, self.new))
+        return old, new
+
+    def by_clock(self, who: str) -> float:
+        old, new = self.timings(who)
+        return ratios.speedup(new, old, self.clock)
 
     @property
     def ratio(self) -> float:
-        return self.pair.cautious_ratio(self.snippet.path)
+        """The change that both the clock and the speed-up over the fastest rival bear out."""
+        by_clock = self.by_clock(self.snippet.path)
+        by_rival = by_clock / self.by_clock(self.rivals[0]) if self.rivals else by_clock
+        return sorted([1.0, by_clock, by_rival])[1]
+
+    @property
+    def verdict(self) -> ratios.Verdict:
+        return ratios.verdict(self.ratio, self.clock.margin)
 
 
 class _Comparison:
@@ -45,25 +68,12 @@ class _Comparison:
         self.clock = clock
         self.gaps: list[Withheld] = []
         self.records: list[Record] = []
-        entries = [
-            (snippet, pair)
-            for snippet in measurements.project.snippets.values()
-            for pair in self._pairs(measurements, snippet)
-        ]
-        if not entries:
+        snippets = measurements.project.snippets.values()
+        self.changes = [c for snippet in snippets for c in self._changes(measurements, snippet)]
+        if not self.changes:
             raise Withheld(f"Speed on Triton {NEW}", stale=False)
-        self.drifts = drift.drifts({pair.old.name: pair for _, pair in entries}.values())
-        self.changes = [
-            _Change(
-                snippet,
-                pair,
-                drift.margin(pair, snippet.path, self.drifts),
-                drift.verdict(pair, snippet.path, self.drifts),
-            )
-            for snippet, pair in entries
-        ]
 
-    def _pairs(self, measurements: Measurements, snippet: SnippetFile) -> list[Pair]:
+    def _changes(self, measurements: Measurements, snippet: SnippetFile) -> list[_Change]:
         results, topic = measurements.results, measurements.project.topics[snippet.topic]
         if not (snippet in covered(topic, "brief") or results.evidence(snippet, BRIEF_ENVIRONMENT)):
             return []
@@ -77,7 +87,7 @@ class _Comparison:
         self.records += [old, new]
         before = {case.name: case for case in old.cases if snippet.path in case.snippets}
         return [
-            Pair(before[case.name], case, self.clock)
+            _Change(snippet, before[case.name], case, self.clock)
             for case in new.cases
             if case.name in before and snippet.path in case.snippets
         ]
@@ -91,11 +101,13 @@ def version_timings(page: Page, *, show: str = "different") -> Markup:
     chosen = [
         both
         for both in zip(*(comparison.changes for comparison in comparisons), strict=True)
-        if all(change.verdict == "same" for change in both) == (show == "same")
+        if all(change.verdict == "tie" for change in both) == (show == "same")
     ]
     if show == "different":
-        chosen.sort(key=lambda both: (both[0].verdict == "same", both[0].ratio))
-    name = f"Cases {'within' if show == 'same' else 'beyond'} the noise, from Triton {OLD} to {NEW}"
+        chosen.sort(key=lambda both: (both[0].verdict == "tie", both[0].ratio))
+    name = (
+        f"Cases {'within' if show == 'same' else 'beyond'} the margin, from Triton {OLD} to {NEW}"
+    )
     grid = markup.table(_HEADINGS, map(_row, chosen), name, "tm-timings tm-by-version")
     caption = [
         f"Each ratio is the speed on {NEW} over that on {OLD}. Beneath it are the times on {OLD}"
@@ -112,32 +124,26 @@ def version_timings(page: Page, *, show: str = "different") -> Markup:
 
 
 def _row(both: Sequence[_Change]) -> Markup:
-    snippet, pair = both[0].snippet, both[0].pair
-    is_retuned = pair.old.snippets[snippet.path].config != pair.new.snippets[snippet.path].config
+    snippet = both[0].snippet
+    old, new = both[0].timings(snippet.path)
     name = [
         tag("code", snippet.file.name),
-        beneath(pair.old.label, " "),
-        beneath(f"another configuration on {NEW}", " ") if is_retuned else None,
+        beneath(both[0].old.label, " "),
+        beneath(f"another configuration on {NEW}", " ") if old.config != new.config else None,
     ]
     return tag("tr", tag("th", name, scope="row"), labelled_cells(_HEADINGS[1:], map(_cell, both)))
 
 
 def _cell(change: _Change) -> Content:
-    pair, path = change.pair, change.snippet.path
-
-    def times(old: Timing, new: Timing) -> str:
-        return " → ".join(duration(pair.clock.time_us(timing)) for timing in (old, new))
+    def times(who: str) -> str:
+        return " → ".join(duration(change.clock.time_us(t)) for t in change.timings(who))
 
     return [
-        f"{change.ratio:.2f}× ",
-        badge(change.verdict, _LOOKS[change.verdict]),
+        ratios.written(change.ratio, change.clock.margin),
         " ",
-        tag("small", f"margin\u00a0{change.margin:.1%}"),
-        beneath(times(pair.old.snippets[path], pair.new.snippets[path]), " "),
-        [
-            beneath(f"{name}: {times(pair.old.rivals[name], pair.new.rivals[name])}", " ")
-            for name in pair.rivals[:1]
-        ],
+        badge(_WORDS[change.verdict], change.verdict),
+        beneath(times(change.snippet.path), " "),
+        [beneath(f"{name}: {times(name)}", " ") for name in change.rivals[:1]],
     ]
 
 
@@ -152,44 +158,35 @@ def loop_version_tally(measurements: Measurements, verdict: str) -> int:
 
 
 def _tally(measurements: Measurements, verdict: str, clock: Clock) -> int:
-    if verdict not in (*_LOOKS, "any"):
-        raise ProjectError(f"a verdict is {', '.join(_LOOKS)} or any, not {verdict!r}")
-    return sum(verdict in ("any", c.verdict) for c in _Comparison(measurements, clock).changes)
-
-
-@inline_function
-def version_drift(measurements: Measurements, kind: str) -> float:
-    drifts = {str(name): value for name, value in _Comparison(measurements).drifts.items()}
-    if kind not in ("short", "memory", "compute"):
-        raise ProjectError(f"a kind of case is short, memory or compute, not {kind!r}")
-    if kind not in drifts:
-        raise Withheld(f"The drift of {kind} cases", stale=False)
-    return drifts[kind]
+    if verdict not in (*_WORDS.values(), "any"):
+        raise ProjectError(f"a verdict is {', '.join(_WORDS.values())} or any, not {verdict!r}")
+    changes = _Comparison(measurements, clock).changes
+    return sum(verdict in ("any", _WORDS[change.verdict]) for change in changes)
 
 
 @inline_function
 def version_verdict(measurements: Measurements, case: str, snippet: str) -> str:
-    return _change(measurements, case, measurements.project.find_snippet(snippet)).verdict
+    return _WORDS[_change(measurements, case, measurements.project.find_snippet(snippet)).verdict]
 
 
 @inline_function
-def version_ratio(measurements: Measurements, case: str, who: str) -> float:
+def version_ratio(measurements: Measurements, case: str, who: str) -> Reading:
     """The new time divided by the old, by the clock alone."""
     measured = measurements.case(case)
     if who not in measured.case.rivals:
         snippet = measurements.project.find_snippet(who)
-        return 1 / _change(measurements, case, snippet).pair.ratio(snippet.path)
+        return Reading(1 / _change(measurements, case, snippet).by_clock(snippet.path))
     copies = [s for s in measurements.contenders(measured) if s.role == "copy"]
-    pair = _change(measurements, case, copies[0]).pair if copies else None
-    if pair is None or who not in pair.rivals:
+    change = _change(measurements, case, copies[0]) if copies else None
+    if change is None or who not in change.rivals:
         raise ProjectError(f"{who} is not timed in {case} on Triton {NEW}")
-    return 1 / pair.rival_ratio(who)
+    return Reading(1 / change.by_clock(who))
 
 
 def _change(measurements: Measurements, case: str, snippet: SnippetFile) -> _Change:
     measurements.timing(case, snippet.path)
     measurements.evidence(snippet, BRIEF_ENVIRONMENT)
     for change in _Comparison(measurements).changes:
-        if (change.pair.old.name, change.snippet) == (case, snippet):
+        if (change.old.name, change.snippet) == (case, snippet):
             return change
     raise ProjectError(f"{case} is not timed on Triton {NEW}")
