@@ -129,6 +129,8 @@ streamed_attention = Snippet(
 )
 
 
+# Timing
+
 stopwatch = Snippet(
     "stopwatch.py",
     role="example",

@@ -38,6 +38,8 @@ def given(*values: object) -> Arguments:
     return lambda new: tuple(new.of(value) for value in values)
 
 
+# Addresses
+
 ADD = Operation(torch.add)
 WHOLE_BLOCKS = Case("whole blocks", random([8], [8]))
 RAGGED_TAIL = Case("a ragged tail", random([6], [6]))
@@ -442,6 +444,8 @@ autotune_fixed = Snippet(
     cases=UNTUNED,
 )
 
+
+# Right, but slow
 
 VECTORS = [Case("whole blocks", random([2048])), Case("a ragged tail", random([1000]))]
 LONG_VECTOR = Timed("narrow-loads", "2²⁷ elements", random([2**27]), dtype=torch.float16)
