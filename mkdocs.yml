@@ -75,6 +75,11 @@ nav:
       - start/how-we-measure.md
       - reference/directives.md
 
+# Pages embed these files, so they are not published by themselves.
+exclude_docs: |
+  /practice/drivers/
+  /practice/exercises/
+
 theme:
   name: material
   custom_dir: docs/.theme

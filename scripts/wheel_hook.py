@@ -4,7 +4,7 @@ from typing import Any
 
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
-BUNDLED = ("mkdocs.yml", "docs", "drivers", "exercises", "snippets", "results")
+BUNDLED = ("mkdocs.yml", "docs", "snippets", "results")
 
 
 class BundleTheSite(BuildHookInterface):  # type: ignore[type-arg]

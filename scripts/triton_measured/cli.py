@@ -112,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
 
     record = add("record", _record, "regenerate the evidence that is recorded on the CPU")
     record.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")
-    record.add_argument("--drivers", action="store_true", help="only the runs of drivers/")
+    record.add_argument("--drivers", action="store_true", help="only the runs that pages offer")
 
     bundle = add("import", _import, "bring the records of a GPU job into results/")
     bundle.add_argument("bundle", type=Path, metavar="BUNDLE", help="written by scripts/gpu-ci")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from triton_measured.evidence.project import Project
 
-FOLDER = Project.locate().root / "exercises"
+FOLDER = Project.locate().root / "docs/practice/exercises"
 NAMES = sorted(file.parent.name for file in FOLDER.glob("*/cases.py"))
 
 

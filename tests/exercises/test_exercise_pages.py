@@ -1,10 +1,10 @@
-"""The pages and the folders of exercises/ agree."""
+"""The pages and the exercises' folders agree."""
 
 import re
 
 from answers import FOLDER, NAMES
 
-PRACTICE = FOLDER.parent / "docs/practice"
+PRACTICE = FOLDER.parent
 OVERVIEW = (PRACTICE / "exercises.md").read_text(encoding="utf-8")
 LISTED = re.findall(r"(?m)^(\d+)\. \[.*\]\((exercises-\w+\.md)#(\w+)\)", OVERVIEW)
 

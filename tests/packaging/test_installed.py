@@ -16,8 +16,8 @@ import pytest
 from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parents[2]
-BUNDLED = ("mkdocs.yml", "docs", "drivers", "exercises", "snippets", "results")
-CACHES = {"__pycache__", ".ruff_cache"}  # ruff keeps one beside drivers/ruff.toml
+BUNDLED = ("mkdocs.yml", "docs", "snippets", "results")
+CACHES = {"__pycache__", ".ruff_cache"}  # ruff keeps one beside the drivers' ruff.toml
 PIP_INSTALL = (sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation")
 
 
@@ -122,7 +122,7 @@ def test_build_writes_the_site_where_it_is_run(installed: Path, tmp_path: Path) 
     assert "Mozilla Public License" in (tmp_path / "site/runner/LICENCES.txt").read_text("utf-8")
     with zipfile.ZipFile(tmp_path / "site/runner/site.zip") as python:
         assert files_under(ROOT / "scripts", "triton_measured/browser") <= set(python.namelist())
-        assert files_under(ROOT, "exercises") <= set(python.namelist())
+        assert files_under(ROOT / "docs/practice", "exercises") <= set(python.namelist())
     assert files_under(installed, "triton_measured") == before
 
 

@@ -6,9 +6,11 @@ from triton_measured.evidence.errors import ProjectError
 
 @pytest.fixture
 def toy(toy):
-    toy.write("exercises/less/cases.py", 'PYTORCH = "x<y"\n')
-    toy.write("exercises/less/starter.py", "a = 1  # fmt: skip\r\n# <b>Your turn</b>\r\n")
-    toy.write("exercises/less/solution.py", "a = 1  # fmt: skip\n\nb = 2\n")
+    toy.write("docs/practice/exercises/less/cases.py", 'PYTORCH = "x<y"\n')
+    toy.write(
+        "docs/practice/exercises/less/starter.py", "a = 1  # fmt: skip\r\n# <b>Your turn</b>\r\n"
+    )
+    toy.write("docs/practice/exercises/less/solution.py", "a = 1  # fmt: skip\n\nb = 2\n")
     return toy
 
 
@@ -31,12 +33,12 @@ def test_an_unknown_exercise_stops_the_build(toy):
 
 
 def test_a_missing_file_is_named(toy):
-    (toy.root / "exercises/less/solution.py").unlink()
-    with pytest.raises(ProjectError, match=r"no exercises/less/solution\.py"):
+    (toy.root / "docs/practice/exercises/less/solution.py").unlink()
+    with pytest.raises(ProjectError, match=r"no docs/practice/exercises/less/solution\.py"):
         render(toy, "::: solution less")
 
 
 def test_a_missing_goal_is_named(toy):
-    toy.write("exercises/less/cases.py", "PYTORCH = None\n")
+    toy.write("docs/practice/exercises/less/cases.py", "PYTORCH = None\n")
     with pytest.raises(ProjectError, match=r"less/cases\.py must set PYTORCH to a string"):
         render(toy, "::: exercise less")

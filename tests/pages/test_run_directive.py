@@ -14,6 +14,7 @@ from triton_measured.runtime import bundle
 from triton_measured.runtime.archives import unpack
 from triton_measured.runtime.downloads import Unavailable
 
+FILE, EXERCISE = "docs/practice/drivers/double.py", "docs/practice/exercises/copy/task.py"
 DIRECTIVE = '::: run double "Change `<b>` to `2`."'
 DRIVER = '''"""Doubling."""
 
@@ -28,7 +29,7 @@ BLOCK.oops
 
 @pytest.fixture
 def toy(toy):
-    toy.write("drivers/double.py", DRIVER)
+    toy.write(FILE, DRIVER)
     toy.write("docs/lessons/double.md", f"# Doubling\n\n{DIRECTIVE}\n")
     return toy
 
@@ -56,16 +57,16 @@ def test_the_program_is_the_snippets_text_and_its_run_is_recorded(toy):
     toy.edit("snippets/scale/double.py", "1024", "4096")
     assert "drivers/double.py changed since it was measured" in read(toy, DIRECTIVE)
     assert "<i> 32" not in read(toy, DIRECTIVE)
-    with pytest.raises(ProjectError, match=r"stale: drivers/double\.py"):
+    with pytest.raises(ProjectError, match=f"stale: {FILE}"):
         site.build(toy.project, toy.root / "out", release=True)
 
 
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("drivers/double.py", "print(1)", "must import its kernels from one snippet"),
-        ("drivers/double.py", "from snippets.scale.double import none", "has no function"),
-        ("drivers/double.py", "print(", "drivers/double.py"),
+        (FILE, "print(1)", "must import its kernels from one snippet"),
+        (FILE, "from snippets.scale.double import none", "has no function"),
+        (FILE, "print(", FILE),
         (drivers.RECORD, '{"format": 1, "ru', "damaged record"),
         (drivers.RECORD, '{"format": 1, "runs": {"double": {}}}', "damaged record"),
         (drivers.RECORD, '{"format": 2}', "unknown format version 2"),
@@ -78,7 +79,7 @@ def test_a_mistake_is_named(toy, file, content, message):
 
 
 def test_a_snippet_with_no_driver_is_named(toy):
-    with pytest.raises(ProjectError, match=r"there is no drivers/triple\.py"):
+    with pytest.raises(ProjectError, match=r"there is no docs/practice/drivers/triple\.py"):
         render(toy, '::: run triple "Try it."')
 
 
@@ -94,15 +95,21 @@ def test_without_the_packages_the_site_builds_but_is_no_release(toy, offline, ca
         site.build(toy.project, out, release=True)
 
 
+def test_drivers_and_exercises_are_not_published_by_themselves(toy, offline):
+    toy.write(EXERCISE, "")
+    toy.write("docs/practice/exercises/copy/notes.md", "# Notes")
+    assert not (site.build(toy.project, toy.root / "out") / "practice").exists()
+
+
 def test_a_project_with_no_drivers_fetches_nothing(toy, offline, capsys):
-    (toy.root / "drivers/double.py").unlink()
+    (toy.root / FILE).unlink()
     assert list(runner_files.files(toy.project)) == [runner_files.MANIFEST]
     assert capsys.readouterr().err == ""
 
 
 def test_the_site_serves_the_current_files_and_every_licence(toy):
     before = runner_files.files(toy.project)
-    toy.write("exercises/copy/task.py", "from triton_measured.verify.faults import faults")
+    toy.write(EXERCISE, "from triton_measured.verify.faults import faults")
     files = runner_files.files(toy.project)
     assert files[runner_files.MANIFEST] != before[runner_files.MANIFEST]
     assert unpack(files["runner/site.zip"]) == bundle.ours(toy.project)

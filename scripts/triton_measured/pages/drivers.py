@@ -1,6 +1,6 @@
 """The programs that a reader can run in the page, and what each did when it was recorded.
 
-A file in drivers/ imports kernels from a snippet, and launches them on NumPy arrays. Its program
+A driver imports kernels from a snippet, and launches them on NumPy arrays. Its program
 is that file with the kernels' own text in place of the import.
 """
 
@@ -18,6 +18,7 @@ from triton_measured.evidence.source import digest, parse, read_source
 from triton_measured.pages.excerpts import Source, find_source
 from triton_measured.runtime.local import run_requests
 
+FOLDER = "docs/practice/drivers"
 FORMAT = 1
 RECORD = "results/drivers.json"
 
@@ -33,16 +34,12 @@ class Program:
     snippet: SnippetFile
 
 
-def folder(project: Project) -> Path:
-    return project.root / "drivers"
-
-
 def names(project: Project) -> list[str]:
-    return sorted(file.stem for file in folder(project).glob("*.py"))
+    return sorted(file.stem for file in (project.root / FOLDER).glob("*.py"))
 
 
 def program(project: Project, name: str) -> Program:
-    path = f"drivers/{name}.py"
+    path = f"{FOLDER}/{name}.py"
     if name not in names(project):
         raise ProjectError(f"there is no {path}")
     text = read_source(project.root / path)
@@ -138,7 +135,7 @@ def problems(project: Project) -> list[str]:
     """What stands between the drivers and a release."""
     runs = recorded(project)
     return [
-        f"stale: drivers/{name}.py has no fresh run in {RECORD}; run triton-measured record"
+        f"stale: {FOLDER}/{name}.py has no fresh run in {RECORD}; run triton-measured record"
         for name in names(project)
         if not is_fresh(program(project, name), runs)
     ]

@@ -13,7 +13,7 @@ from mkdocs.structure.pages import Page as SitePage
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import own_folder
-from triton_measured.pages import drivers, glossary, lesson, runner_files, site_folder
+from triton_measured.pages import glossary, lesson, runner_files, site_folder
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
@@ -98,10 +98,8 @@ def on_serve(
     server: LiveReloadServer, *, config: MkDocsConfig, builder: Callable[[], None]
 ) -> None:
     project = _build(config).measurements.project
-    in_the_bundle = bundle.folders(project)
     for folder in (
-        drivers.folder(project),
-        *in_the_bundle,
+        bundle.BROWSER,
         project.snippets_folder,
         project.results_folder,
         own_folder(project),

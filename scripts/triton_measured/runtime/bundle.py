@@ -9,6 +9,8 @@ from triton_measured.runtime.archives import Members, unpack
 from triton_measured.runtime.downloads import fetch
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+BROWSER = _PACKAGE / "browser"
+EXERCISES = "docs/practice/exercises"
 _STAND_IN = b"from triton_measured.browser import native\n\nnative.install()\n"
 _IMPORT = re.compile(r"^ *from (triton_measured[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -18,14 +20,10 @@ def triton() -> Members:
     return unpack(fetch(pins.TRITON)) | {"triton/_C/__init__.py": _STAND_IN}
 
 
-def folders(project: Project) -> tuple[Path, Path]:
-    return _PACKAGE / "browser", project.root / "exercises"
-
-
 def ours(project: Project) -> Members:
-    """All of `browser/` and of the project's `exercises/`, and the modules of ours they import."""
-    browser, exercises = folders(project)
-    members = _files(browser, _PACKAGE.parent) | _files(exercises, project.root)
+    """All of `browser/` and of the package `exercises`, and the modules of ours they import."""
+    exercises = project.root / EXERCISES
+    members = _files(BROWSER, _PACKAGE.parent) | _files(exercises, exercises.parent)
     unread = [name for name in members if name.endswith(".py")]
     while unread:
         for name in _imported_by(members[unread.pop()].decode()) - members.keys():

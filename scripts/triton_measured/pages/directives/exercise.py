@@ -12,6 +12,7 @@ from triton_measured.pages.listings import code_block, highlighted_python, line
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.runtime.bundle import EXERCISES
 
 
 @directive
@@ -51,12 +52,12 @@ def solution(page: Page, name: str) -> Markup:
 
 
 def _text(page: Page, name: str, file: str) -> str:
-    folder = page.project.root / "exercises"
+    folder = page.project.root / EXERCISES
     names = sorted(cases.parent.name for cases in folder.glob("*/cases.py"))
     if name not in names:
         raise ProjectError(f"no exercise {name!r}; there are: {', '.join(names) or 'none'}")
     if not (folder / name / f"{file}.py").is_file():
-        raise ProjectError(f"there is no exercises/{name}/{file}.py")
+        raise ProjectError(f"there is no {EXERCISES}/{name}/{file}.py")
     return read_source(folder / name / f"{file}.py")
 
 
@@ -66,7 +67,7 @@ def _lines(page: Page, name: str, file: str) -> list[str]:
 
 def _pytorch(page: Page, name: str) -> str:
     """Read as text, since importing cases.py would need NumPy."""
-    path = f"exercises/{name}/cases.py"
+    path = f"{EXERCISES}/{name}/cases.py"
     for node in parse(_text(page, name, "cases"), path).body:
         match node:
             case ast.Assign([ast.Name("PYTORCH")], ast.Constant(str(expression))):

@@ -18,7 +18,7 @@ def run(page: Page, snippet: str, suggestion: str) -> Markup:
     found = page.project.find_snippet(snippet)
     program = drivers.program(page.project, found.file.stem)
     if program.snippet.path != found.path:
-        raise ProjectError(f"drivers/{program.name}.py launches {program.snippet.path}")
+        raise ProjectError(f"{drivers.FOLDER}/{program.name}.py launches {program.snippet.path}")
     if suggestion.count("`") % 2:
         raise ProjectError("a backtick has no partner")
     words = [tag("code", part) if i % 2 else part for i, part in enumerate(suggestion.split("`"))]
@@ -58,7 +58,7 @@ def _recorded(page: Page, program: drivers.Program) -> Markup:
 def _outcome(page: Page, program: drivers.Program) -> Markup:
     runs = drivers.recorded(page.project)
     if not drivers.is_fresh(program, runs):
-        gap = Withheld(f"drivers/{program.name}.py", stale=program.name in runs)
+        gap = Withheld(f"{drivers.FOLDER}/{program.name}.py", stale=program.name in runs)
         return page.withhold_figure(gap)
     result = runs[program.name]
     lines = result["output"].splitlines()
