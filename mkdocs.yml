@@ -6,46 +6,7 @@ copyright: Text and code under the MIT licence.
 nav:
   - Home: index.md
   - start/getting-started.md
-  - The programming model:
-      - model/why-triton.md
-      - model/the-gpu.md
-      - model/programs.md
-      - model/kernel-and-launcher.md
-      - model/tensors.md
-      - model/masks.md
-      - kernels/vector-add.md
-  - Reductions and fusion:
-      - model/reductions-and-dot.md
-      - kernels/softmax.md
-      - model/fusion.md
-  - Compiling and tuning:
-      - model/compile-time.md
-      - model/compiler.md
-      - model/autotuning.md
-      - kernels/matmul.md
-  - Judging a kernel:
-      - model/measuring.md
-      - model/debugging.md
-      - model/choosing-a-tool.md
-  - Kernels for training:
-      - kernels/into-pytorch.md
-      - kernels/swiglu-and-dropout.md
-      - kernels/norms.md
-      - kernels/rotary.md
-      - kernels/cross-entropy.md
-      - kernels/splade.md
-  - Attention:
-      - kernels/attention.md
-      - kernels/attention-backward.md
-      - kernels/decoding.md
-      - kernels/gluon.md
-  - Matmul beyond cuBLAS:
-      - kernels/linear.md
-      - kernels/grouped-matmul.md
-      - kernels/fp8.md
-      - kernels/int4.md
-  - All together:
-      - kernels/llama.md
+  - course # stands for the parts below, each with the lessons that name it
   - kernels/index.md
   - Pitfalls:
       - pitfalls/index.md
@@ -74,6 +35,17 @@ nav:
       - reference/versions.md
       - start/how-we-measure.md
       - reference/directives.md
+
+extra:
+  parts:
+    The programming model: Who does what, and a first kernel.
+    Reductions and fusion: Combining values, and why one kernel beats five.
+    Compiling and tuning: What your code becomes, and how to reach cuBLAS.
+    Judging a kernel: Is it fast, is it right, and was it worth writing?
+    Kernels for training: Backward passes, and the fusions that save time and memory.
+    Attention: From stored scores to FlashAttention, and on into Gluon.
+    Matmul beyond cuBLAS: Epilogues, experts, and fewer bits.
+    All together: The kernels, copied unchanged, run a real model.
 
 # Pages embed these files, so they are not published by themselves.
 exclude_docs: |

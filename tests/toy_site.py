@@ -12,6 +12,14 @@ from triton_measured.evidence.schema import Check, Record
 
 KERNEL = "snippets/scale/double.py"
 
+ORDER = """
+nav: [index.md, course, lessons/double.md, last.md]
+extra:
+  parts:
+    Basics: Where to start.
+    Advanced: Where to go on.
+"""
+
 LESSON = """\
 ---
 read_first: [index.md]
@@ -59,8 +67,7 @@ def add_site(toy: Toy) -> Toy:
     for folder in ("docs/assets", "docs/.theme"):
         shutil.copytree(real / folder, toy.root / folder)
     config = (real / "mkdocs.yml").read_text(encoding="utf-8")
-    nav = "nav: [index.md, lessons/double.md, last.md]\n"
-    toy.write("mkdocs.yml", re.sub(r"^nav:\n(  .*\n)+", nav, config, flags=re.MULTILINE))
+    toy.write("mkdocs.yml", re.sub(r"(?m)^(nav|extra):\n(  .*\n)+", "", config) + ORDER)
     toy.write("docs/index.md", "# Home\n")
     toy.write("docs/last.md", "# The end\n")
     toy.write("docs/lessons/double.md", LESSON)
@@ -78,6 +85,10 @@ def add_site(toy: Toy) -> Toy:
         record = toy.measure("scale", environment)
         toy.save(with_evidence(record, checks=checks, output=f"printed on {environment}\n"))
     return toy
+
+
+def add_lesson(toy: Toy, name: str, part: str, order: object, text: str) -> None:
+    toy.write(f"docs/{name}.md", f"---\npart: {part}\norder: {order}\n---\n{text}")
 
 
 def lesson_html(site: Path) -> str:

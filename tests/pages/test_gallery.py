@@ -8,7 +8,7 @@ import pytest
 from rendering import elements, read, render
 
 from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
-from toy_site import KERNEL, with_evidence
+from toy_site import KERNEL, add_lesson, with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.schema import Check, TimedCase
@@ -162,14 +162,13 @@ def test_a_card_claims_only_what_was_checked(toy: Toy):
 
 def test_a_card_links_to_the_first_lesson_that_offers_the_file(toy: Toy):
     pages = {
-        "start/a": "double",
-        "kernels/b": "triple",
+        "model/a": "double",
+        "kernels/d": "triple",
         "kernels/c": "double",
-        "kernels/d": "double",
+        "kernels/b": "double",
     }
-    toy.write("mkdocs.yml", "nav:\n" + "".join(f"  - {name}.md\n" for name in pages))
-    for name, offered in pages.items():
-        toy.write(f"docs/{name}.md", f"# On {name}\n\n::: file {offered}\n")
+    for order, (name, offered) in enumerate(pages.items()):
+        add_lesson(toy, name, "Basics", order, f"# On {name}\n\n::: file {offered}\n")
     assert '<a href="kernels/c/">On kernels/c</a>' in render(toy, "::: gallery")
 
 
@@ -235,7 +234,7 @@ def test_every_dot_is_drawn_within_the_roofline_and_labelled(seed: int):
 @pytest.mark.parametrize("entry", catalogue.entries(Project.locate()), ids=lambda e: e.anchor)
 def test_a_real_file_has_all_that_its_card_needs(entry: catalogue.Entry, real: Measurements):
     name = entry.snippet.file.stem
-    assert entry.lesson, f"offer it with `::: file {name}` in a page of the nav under docs/kernels/"
+    assert entry.lesson, f"offer it with `::: file {name}` in a lesson under docs/kernels/"
     assert all(catalogue.description(entry.snippet)), "its docstring needs a summary, then limits"
     try:
         assert catalogue.dtypes(real, entry.snippet), "no check on the GPU names a known dtype"

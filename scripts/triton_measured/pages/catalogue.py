@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project, SnippetFile
 from triton_measured.evidence.results import CPU_ENVIRONMENTS, TIMED_ENVIRONMENT
-from triton_measured.evidence.source import parse, read_source
+from triton_measured.evidence.source import parse
+from triton_measured.pages import course
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.standings import gallery_files
 
@@ -22,15 +23,9 @@ _DTYPES = {
 
 
 @dataclass(frozen=True)
-class Lesson:
-    title: str
-    url: str  # from the site's root
-
-
-@dataclass(frozen=True)
 class Entry:
     snippet: SnippetFile
-    lesson: Lesson | None
+    lesson: course.Lesson | None
 
     @property
     def anchor(self) -> str:
@@ -41,16 +36,11 @@ def entries(project: Project) -> list[Entry]:
     """In reading order. A file's lesson is the first under kernels/ that offers it whole."""
     files = {snippet.path: snippet for snippet in gallery_files(project)}
     found = []
-    for name in re.findall(
-        r"(?m)\b(kernels/[\w-]+)\.md$", read_source(project.root / "mkdocs.yml")
-    ):
-        page = project.root / "docs" / f"{name}.md"
-        text = read_source(page) if page.is_file() else ""  # MkDocs reports a missing page
-        title = re.search(r"(?m)^# (.+)", text)
-        for offered in re.findall(r"(?m)^ *::: file ([\w/]+)(?:\.py)? *$", text):
-            for path in [path for path in files if f"/{path}".endswith(f"/{offered}.py")]:
-                lesson = Lesson(title[1].replace("`", "") if title else name, f"{name}/")
-                found.append(Entry(files.pop(path), lesson))
+    for lesson in course.lessons(project):
+        if lesson.url.startswith(GALLERY_URL):
+            for offered in re.findall(r"(?m)^ *::: file ([\w/]+)(?:\.py)? *$", lesson.text):
+                paths = [path for path in files if f"/{path}".endswith(f"/{offered}.py")]
+                found += [Entry(files.pop(path), lesson) for path in paths]
     return found + [Entry(snippet, None) for snippet in files.values()]
 
 

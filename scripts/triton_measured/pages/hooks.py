@@ -1,4 +1,4 @@
-"""What only MkDocs can do for the extension: per-build state, downloads and live reload."""
+"""What only MkDocs can do for the extension: navigation, downloads and live reload."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ from mkdocs.structure.pages import Page as SitePage
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.results import own_folder
-from triton_measured.pages import glossary, lesson, runner_files, site_folder
+from triton_measured.pages import course, glossary, lesson, runner_files, site_folder
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
@@ -43,6 +43,7 @@ def on_config(config: MkDocsConfig) -> None:
     root = Path(config.mdx_configs[EXTENSION]["root"])
     config.extra["build"] = Build(root, config.extra.get("release", False))
     _build(config).measurements.require_sound_records()
+    config.nav = course.navigation(_build(config).measurements.project, config.nav or [])
 
 
 def on_files(files: Files, *, config: MkDocsConfig) -> None:

@@ -34,7 +34,7 @@ def header(page: Page, lesson: SitePage, files: Files) -> Markup:
         snippets = [page.project.find_snippet(name) for name in names(lesson, "snippets")]
         following = lesson.next_page
         links = {
-            "Read first": [_find(name, lesson, files) for name in names(lesson, "read_first")],
+            "Read first": [_earlier(name, lesson, files) for name in names(lesson, "read_first")],
             "Next": [following] if following and not following.meta.get("for_contributors") else [],
             "Related": [_find(name, lesson, files) for name in names(lesson, "related")],
         }
@@ -85,6 +85,15 @@ def _find(name: str, lesson: SitePage, files: Files) -> SitePage:
     if file is None or file.page is None:
         raise ProjectError(f"no page {name!r}")
     return file.page
+
+
+def _earlier(name: str, lesson: SitePage, files: Files) -> SitePage:
+    wanted, before = _find(name, lesson, files), lesson.previous_page
+    while before is not wanted:
+        if before is None:
+            raise ProjectError(f"read_first names {name}, which does not come before this page")
+        before = before.previous_page
+    return wanted
 
 
 def _link(other: SitePage, lesson: SitePage) -> Markup:

@@ -31,6 +31,11 @@ def separated(parts: Iterable[Content], separator: str = " · ") -> Markup:
     return escape(separator).join(join(part) for part in parts if part)
 
 
+def with_code(text: str) -> Markup:
+    """Plain text, in which backticks mark code."""
+    return join(tag("code", part) if i % 2 else part for i, part in enumerate(text.split("`")))
+
+
 def table(headings: Sequence[Content], rows: Content, name: str, kind: str = "") -> Markup:
     """A table of `tr` elements, which scrolls by itself when it is wider than the page."""
     head = tag("thead", tag("tr", [tag("th", heading, scope="col") for heading in headings]))

@@ -9,7 +9,7 @@ from triton_measured.evidence.project import SnippetFile
 from triton_measured.pages import catalogue, listings
 from triton_measured.pages.captions import provenance
 from triton_measured.pages.figures import memory
-from triton_measured.pages.markup import Content, beneath, labelled_cells, table, tag
+from triton_measured.pages.markup import Content, beneath, labelled_cells, table, tag, with_code
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
@@ -40,7 +40,7 @@ def _card(page: Page, entry: catalogue.Entry) -> Markup:
         "Dtypes": unless_withheld(_dtypes),
         "Gradient": "yes" if catalogue.has_gradient(snippet) else "no",
         "Hardware": unless_withheld(_hardware),
-        "Lesson": lesson and tag("a", lesson.title, href=page.site_root + lesson.url),
+        "Lesson": lesson and tag("a", with_code(lesson.title), href=page.site_root + lesson.url),
     }
     listed = [[tag("dt", key), tag("dd", fact)] for key, fact in facts.items() if fact]
     heading = tag("h3", snippet.file.name, id=entry.anchor)

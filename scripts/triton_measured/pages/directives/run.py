@@ -6,7 +6,7 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import drivers, runner_files
 from triton_measured.pages.excerpts import Source
 from triton_measured.pages.listings import code_block, highlighted, line
-from triton_measured.pages.markup import tag
+from triton_measured.pages.markup import tag, with_code
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
@@ -21,12 +21,11 @@ def run(page: Page, snippet: str, suggestion: str) -> Markup:
         raise ProjectError(f"{drivers.FOLDER}/{program.name}.py launches {program.snippet.path}")
     if suggestion.count("`") % 2:
         raise ProjectError("a backtick has no partner")
-    words = [tag("code", part) if i % 2 else part for i, part in enumerate(suggestion.split("`"))]
     invitation = (
         "Run it here" if runner_files.is_available(page.project) else "A run on NumPy arrays"
     )
     summary = tag("summary", invitation, tag("span", program.title))
-    return _folded(summary, tag("p", words), _recorded(page, program))
+    return _folded(summary, tag("p", with_code(suggestion)), _recorded(page, program))
 
 
 @directive
