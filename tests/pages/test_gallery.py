@@ -17,7 +17,7 @@ from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.standings import gallery_files
 
 SPEC = "snippets/scale/spec.py"
-EVERYTHING = "::: scoreboard\n::: gallery-roofline\n::: gallery"
+EVERYTHING = "::: scoreboard\n::: roofline\n::: gallery"
 
 
 def case(name: str, time_us: float, **changes: object) -> TimedCase:
@@ -135,7 +135,7 @@ def test_a_new_file_to_copy_appears_before_it_is_measured(toy: Toy):
     )
     assert "halve.py|not measured yet|" in read(toy, "::: scoreboard")
     assert "Half of x.Callh(x, *, exact=True)" in read(toy, "::: gallery")
-    assert "Left out: halve/halve.py has not been measured" in read(toy, "::: gallery-roofline")
+    assert "Left out: halve/halve.py has not been measured" in read(toy, "::: roofline")
 
 
 def test_of_the_steps_only_a_topics_last_in_gluon_is_in_the_gallery(toy: Toy):
@@ -194,9 +194,9 @@ def test_words_from_files_and_records_stay_text(toy: Toy):
 
 def test_a_case_with_no_flops_is_a_line_at_its_bandwidth(toy: Toy):
     measure(toy, case("usual", 80, flops=0))  # a tenth of the ceiling
-    html = render(toy, "::: gallery-roofline")
+    html = render(toy, "::: roofline")
     assert "<circle" not in html
-    assert "double|–|–|memory|10%|" in read(toy, "::: gallery-roofline")
+    assert "double|–|–|memory|10%|" in read(toy, "::: roofline")
     line, roof = (
         list(map(float, re.split("[ ,]", re.search(rf'points="([^"]*)" class="{kind}"', html)[1])))
         for kind in ("tm-roofline__line", "tm-roofline__roof")
@@ -212,7 +212,7 @@ def test_fp8_is_held_against_the_best_fp8_rival_of_its_run(toy: Toy):
     other = case("bf16", 5, bound="compute", flops=10**11)
     measure(toy, case("usual", 20, **fp8), case("quick", 20, rivals=quick, **fp8), other)
     assert "50% of ceiling (fp8 rate)|" in read(toy, "::: scoreboard")
-    assert "|600|arithmetic|50%|" in read(toy, "::: gallery-roofline")
+    assert "|600|arithmetic|50%|" in read(toy, "::: roofline")
 
 
 @pytest.mark.parametrize("seed", range(20))

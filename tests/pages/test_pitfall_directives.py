@@ -80,6 +80,6 @@ def test_a_recording_is_shown_only_if_it_is_text_or_a_number(toy: Toy) -> None:
     snippets = {path: replace(e, recordings=recordings) for path, e in record.snippets.items()}
     toy.save(replace(record, snippets=snippets))
     assert elements(render(toy, '::: transcript double log "run"'), "pre") == ["two\nlines"]
-    assert read(toy, '{= recorded("double", "bytes") =}') == "2,568"
+    assert read(toy, '{= fact("double", "bytes") =}') == "2,568"
     with pytest.raises(ProjectError, match="neither a number nor text"):
-        render(toy, '{= recorded("double", "trace") =}')
+        render(toy, '{= fact("double", "trace") =}')

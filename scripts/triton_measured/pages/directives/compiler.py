@@ -9,6 +9,7 @@ from markupsafe import Markup
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.results import TRITON_VERSIONS
 from triton_measured.evidence.schema import Row
+from triton_measured.pages.directives.experiments import Experiment
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.listings import highlighted, listing
 from triton_measured.pages.markup import Content, tag
@@ -23,6 +24,14 @@ MAP_WIDTH = 16  # elements in a row of the thread map
 
 # The operation of a line: what follows its results (TTIR, TTGIR) or its predicate (PTX).
 _OPERATION = re.compile(r'\s*(?:%[^=]*= |@\S+ )?"?([a-z][\w.:]*)')
+
+
+class _Recorded(Experiment):
+    """Rows made with no GPU. Their values are exact, so each is shown as it was recorded."""
+
+    def written(self, row: Row, column: str) -> str:
+        value = row[column]
+        return value if isinstance(value, str) else f"{value:,}"
 
 
 @directive
@@ -138,7 +147,7 @@ def _owners_table(owners: list[list[int]]) -> Markup:
 def compiled(page: Page, snippet: str, name: str, *, caption: str = COMPILED) -> Markup:
     """A recording that is a list of rows."""
     rows = page.measurements.recording(page.show(page.project.find_snippet(snippet)), name)
-    return _figure(_table(rows, name), caption)
+    return _figure(_Recorded(name, rows, caption).table(), caption)
 
 
 @directive
@@ -158,7 +167,8 @@ def versions(page: Page, snippet: str, *names: str, show: str = "different") -> 
                 rows.append({"Feature": question, **columns})
     if not rows:
         raise ProjectError(f"no answer is {show} between the versions")
-    return _figure(_table(rows, f"Features that are {show}"), "Recorded on each version.")
+    answered = _Recorded(f"Features that are {show}", rows, "Recorded on each version.")
+    return _figure(answered.table(), answered.source)
 
 
 @inline_function
@@ -166,12 +176,16 @@ def fact(
     measurements: Measurements,
     snippet: str,
     name: str,
-    column: str,
+    column: str = "",
     key: float | str | None = None,
     triton: str = LATEST,
 ) -> float | str:
-    """`column` of the recorded row that starts with `key`. A recording of one row needs no key."""
+    """`column` of the row that starts with `key`. One row needs no key, and one value no column."""
     recorded = measurements.recording(measurements.project.find_snippet(snippet), name, triton)
+    if not column:
+        if not isinstance(recorded, int | float | str):
+            raise ProjectError(f"the recording {name!r} is neither a number nor text")
+        return recorded
     rows: list[Row] = recorded if isinstance(recorded, list) else [recorded]
     matches = [row for row in rows if key in (None, next(iter(row.values())))]
     if len(matches) != 1:
@@ -188,29 +202,6 @@ def emitted(measurements: Measurements, snippet: str, name: str, stage: str, tex
     if stage not in stages:
         raise ProjectError(f"{name} has no stage {stage!r}; it has: {list(stages)}")
     return sum(text in line.split("|", 1)[1] for line in stages[stage])
-
-
-def _table(rows: list[Row], name: str) -> Markup:
-    def cell(element: str, text: Content, column: str, scope: str | None = None) -> Markup:
-        kind = "tm-words" if isinstance(rows[0][column], str) else None
-        return tag(element, text, scope=scope, class_=kind)
-
-    def written(value: float | str) -> str:
-        return value if isinstance(value, str) else f"{value:,}"
-
-    first, *others = rows[0]
-    head = tag("tr", [cell("th", column, column, "col") for column in rows[0]])
-    body = [
-        tag(
-            "tr",
-            cell("th", written(row[first]), first, "row"),
-            [cell("td", written(row[column]), column) for column in others],
-        )
-        for row in rows
-    ]
-    parts = tag("thead", head), tag("tbody", body)
-    table = tag("table", parts, class_="tm-table tm-experiment", aria_label=name)
-    return tag("div", table, class_="tm-scroll")
 
 
 def _figure(content: Content, caption: str) -> Markup:

@@ -57,6 +57,23 @@ class Experiment:
     def holds_text(self, column: str) -> bool:
         return all(isinstance(row.get(column, ""), str) for row in self.rows)
 
+    def table(self, columns: str = "", bars: str = "", rivals: int = 0) -> Markup:
+        first, *others = self.chosen(columns) if columns else self.columns
+        kinds = {name: "tm-words" if self.holds_text(name) else None for name in self.columns}
+        head = [tag("th", name, scope="col", class_=kinds[name]) for name in (first, *others)]
+        rows = [
+            tag(
+                "tr",
+                tag("th", self.written(row, first), bar, scope="row", class_=kinds[first]),
+                [tag("td", self.written(row, name), class_=kinds[name]) for name in others],
+                class_="tm-rival" if number < rivals else None,
+            )
+            for number, (row, bar) in enumerate(zip(self.rows, _bars(self, bars), strict=True))
+        ]
+        parts = (tag("thead", tag("tr", head)), tag("tbody", rows))
+        table = tag("table", parts, class_="tm-table tm-experiment", aria_label=self.name)
+        return tag("div", table, class_="tm-scroll")
+
 
 @inline_function
 def cell(
@@ -81,22 +98,8 @@ def experiment(
     if not rivals.isdecimal():
         raise ProjectError(f"rivals= is how many of the first rows are rivals', not {rivals!r}")
     found = Experiment.find(page.measurements, snippet, name)
-    first, *others = found.chosen(columns) if columns else found.columns
-    kinds = {column: "tm-words" if found.holds_text(column) else None for column in found.columns}
-    head = [tag("th", column, scope="col", class_=kinds[column]) for column in (first, *others)]
-    rows = [
-        tag(
-            "tr",
-            tag("th", found.written(row, first), bar, scope="row", class_=kinds[first]),
-            [tag("td", found.written(row, column), class_=kinds[column]) for column in others],
-            class_="tm-rival" if number < int(rivals) else None,
-        )
-        for number, (row, bar) in enumerate(zip(found.rows, _bars(found, bars), strict=True))
-    ]
-    parts = (tag("thead", tag("tr", head)), tag("tbody", rows))
-    table = tag("table", parts, class_="tm-table tm-experiment", aria_label=name)
     caption = f"The bars show “{bars}”. {found.source}" if bars else found.source
-    return _figure(tag("div", table, class_="tm-scroll"), caption)
+    return _figure(found.table(columns, bars, int(rivals)), caption)
 
 
 def _bars(found: Experiment, column: str) -> list[Markup | None]:

@@ -9,9 +9,8 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.excerpts import Source, find_source
 from triton_measured.pages.listings import code_block, highlighted, listing
 from triton_measured.pages.markup import tag
-from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
-from triton_measured.pages.registry import directive, inline_function
+from triton_measured.pages.registry import directive
 
 _PARTS = ("kernel", "launch")
 
@@ -64,14 +63,3 @@ def _code(source: Source, concerns: tuple[str, ...]) -> Markup:
         ]
         blocks += [tag("p", f"The {part}", class_="tm-ownership__part"), code_block(lines)]
     return tag("div", blocks)
-
-
-@inline_function
-def added_by_compiler(measurements: Measurements, snippet: str, what: str) -> float:
-    """One figure of the snippet's "added" recording: what the compiler wrote on its behalf."""
-    figures: dict[str, float] = measurements.recording(
-        measurements.project.find_snippet(snippet), "added"
-    )
-    if what not in figures:
-        raise ProjectError(f"no figure {what!r}; there are: {', '.join(figures)}")
-    return figures[what]

@@ -20,12 +20,10 @@ _Timed = tuple[str, Measured, Timing]  # with its label
 
 
 @directive
-def roofline(page: Page, point: str, *more: str) -> Markup:
-    return _figure([_named(page, words) for words in (point, *more)])
-
-
-@directive
-def gallery_roofline(page: Page) -> Markup:
+def roofline(page: Page, *points: str) -> Markup:
+    """With no points, the main cases of the gallery."""
+    if points:
+        return _figure([_named(page, words) for words in points])
     timed, gaps = [], []
     for entry in catalogue.entries(page.project):
         try:
