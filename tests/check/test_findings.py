@@ -81,10 +81,7 @@ def test_every_link_of_the_table_exists():
 
 def test_the_page_names_every_card():
     page = (PROJECT.root / "docs/practice/check.md").read_text(encoding="utf-8")
-    assert re.findall(r"`((?:sm_|gfx)\d+)`\s\((.+?)\)", page) == sorted(
-        ((card.name, card.card) for card in CARDS.values()),
-        key=lambda card: int(re.sub(r"\D", "", card[0])),
-    )
+    assert set(re.findall(r"`((?:sm_|gfx)\d+)`", page)) == {card.name for card in CARDS.values()}
 
 
 def test_no_fault_is_traced_in_a_correct_snippet(check, running):

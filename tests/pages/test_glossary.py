@@ -80,4 +80,6 @@ def test_the_real_glossary_is_in_order_and_each_entry_leads_to_a_lesson():
     source = (Project.locate().root / "docs" / PAGE).read_text(encoding="utf-8")
     names = [term.spellings[0].lower() for term in Glossary(source).terms]
     assert names == sorted(names)
-    assert len(names) == source.count("\n    See [") > 0
+    entries = source.split("\n:   ")[1:]
+    assert len(entries) == len(names) > 0
+    assert [entry for entry in entries if not re.search(r"\]\(\S+\.md", entry)] == []

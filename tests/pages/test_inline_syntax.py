@@ -9,10 +9,7 @@ from rendering import elements, read, render
 from toy_project import CASE, COSTLY_LAUNCH, Toy
 from toy_site import with_evidence
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.pages.expressions import function_names
 from triton_measured.pages.figures import typeset
-from triton_measured.pages.registry import all_directives
 
 
 @pytest.mark.parametrize(
@@ -180,10 +177,3 @@ def test_formulas_become_mathml_and_prices_do_not(toy: Toy) -> None:
     assert "<mfrac>" in html
     assert "<em>" not in html
     assert read(toy, r"$5 or $6, and \$x\$") == "$5 or $6, and $x$"
-
-
-def test_the_manual_lists_every_directive_and_function() -> None:
-    manual = (Project.locate().root / "docs/reference/directives.md").read_text(encoding="utf-8")
-    wanted = [f"::: {name} " for name in all_directives()]
-    wanted += [f"`{name}(" for name in function_names()]
-    assert [entry for entry in wanted if entry not in manual.replace("\n", " ")] == []

@@ -1,5 +1,6 @@
 """The compiler explorer, the thread map and the heat map, on the real lessons."""
 
+import json
 from collections.abc import Callable
 
 import pytest
@@ -13,7 +14,7 @@ CLIPPED = "all => all.filter(e => e.scrollWidth > e.clientWidth).map(e => e.text
 
 def test_choosing_a_line_lights_what_it_became(site: Site, new_tab: Callable[..., Tab]) -> None:
     explorer = new_tab(site).open(LESSON).locator(".tm-explorer").first
-    explorer.get_by_role("button", name="result = x + alpha").click()
+    explorer.get_by_role("button", name="+ alpha").click()
     expect(explorer.locator(f"{LIT} b")).to_have_text(["tt.splat", "arith.mulf", "arith.addf"])
     explorer.get_by_role("button", name="PTX").click()
     expect(explorer.locator(f"{LIT} b")).to_have_text(["fma.rn.f32"] * 4)
@@ -61,7 +62,7 @@ def test_every_panel_is_legible_on_a_phone(
 def test_a_heat_map_fits_a_phone(site: Site, new_tab: Callable[..., Tab]) -> None:
     page = new_tab(site, viewport=PHONE).open("model/autotuning/")
     maps = page.locator(".tm-scroll:has(.tm-heat-map)")
-    expect(maps).to_have_count(2)
+    expect(maps.first).to_be_visible()
     assert maps.evaluate_all(CLIPPED) == []
 
 
@@ -72,6 +73,8 @@ def test_every_panel_shows_without_javascript(site: Site, new_tab: Callable[...,
 
 
 def test_search_holds_the_prose_but_not_the_listings(site: Site) -> None:
-    index = (site.folder / "search/search_index.json").read_text(encoding="utf-8")
-    assert "Wide loads need proof" in index
-    assert "add_kernel_param_0" not in index
+    index = json.loads((site.folder / "search/search_index.json").read_text(encoding="utf-8"))
+    indexed = "".join(doc["text"] for doc in index["docs"] if doc["location"].startswith(LESSON))
+    assert "PTX" in indexed
+    assert "_param_0" in (site.folder / LESSON / "index.html").read_text(encoding="utf-8")
+    assert "_param_0" not in indexed

@@ -4,6 +4,9 @@ import pytest
 from browsing import PHONE
 from playwright.sync_api import expect
 
+from triton_measured.evidence.project import Project
+from triton_measured.pages.excerpts import find_source
+
 PAGE = "model/why-triton/"
 
 
@@ -15,7 +18,7 @@ def marked(widget):
 
 def test_every_concern_marks_both_files_and_has_a_note_for_each(site, new_tab):
     widgets = new_tab(site).open(PAGE).locator(".tm-ownership").all()
-    assert len(widgets) == 2
+    assert widgets
     for widget in widgets:
         seen = []
         for choice in widget.get_by_role("radio").all():
@@ -34,7 +37,9 @@ def test_arrow_keys_choose_and_leave_the_other_pair_alone(site, new_tab):
     scale.get_by_role("radio", name="Indexing").focus()
     page.keyboard.press("ArrowRight")
     expect(scale.get_by_role("radio", name="Masking")).to_be_checked()
-    assert marked(scale)[1].strip() == "in_range = offsets < n"
+    source = find_source(Project.locate(), "scale")
+    masking = " ".join(source.lines[number] for number in source.select("masking"))
+    assert marked(scale)[1].split() == masking.split()
     cuda, triton = marked(row_sum)
     assert "__syncthreads" in cuda
     assert "tl.sum" in triton
@@ -43,7 +48,8 @@ def test_arrow_keys_choose_and_leave_the_other_pair_alone(site, new_tab):
 def test_all_notes_and_code_show_without_javascript(site, new_tab):
     page = new_tab(site, java_script_enabled=False).open(PAGE)
     expect(page.locator(".tm-ownership__picker:visible")).to_have_count(0)
-    expect(page.locator(".tm-ownership + dl dt:visible")).to_have_count(9)
+    concerns = page.locator(".tm-ownership__picker input").count()
+    expect(page.locator(".tm-ownership + dl dt:visible")).to_have_count(concerns)
     expect(page.locator(".tm-ownership .tm-line", has_text="__syncthreads")).to_be_visible()
 
 

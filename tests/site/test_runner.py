@@ -82,12 +82,14 @@ def test_every_runner_on_the_site_does_what_was_recorded(site, new_tab, runner):
 
 def test_an_error_is_marked_at_the_readers_line(runner):
     runner.run(drivers.program(PROJECT, "exp_of_fp16").code)
-    expect(runner.element.locator(".tm-runner__marked")).to_contain_text("tl.exp(x)")
+    marked = runner.element.locator(".tm-runner__marked")
+    expect(marked).to_contain_text("tl.exp(")
+    line = marked.text_content()
     runner.problems.get_by_role("button", name="line").click()
     runner.element.page.keyboard.type("  # here")
-    assert "tl.exp(x))  # here" in runner.code()
+    assert f"{line}  # here" in runner.code()
     runner.run("print(1)")
-    expect(runner.element.locator(".tm-runner__marked")).to_have_count(0)
+    expect(marked).to_have_count(0)
 
 
 @pytest.mark.parametrize(("theme", "viewport"), [("default", DESKTOP), ("slate", PHONE)])
@@ -237,5 +239,8 @@ def test_without_javascript_a_lesson_shows_the_code_and_its_recorded_run(site, n
     page = new_tab(site, java_script_enabled=False).open("pitfalls/wrong-results/")
     fold = page.locator("details.tm-run:has([data-name=missing_mask])")
     fold.locator("summary").click()
-    assert "def add_kernel(" in fold.inner_text()
+    assert (
+        fold.locator("pre code").first.text_content()
+        == drivers.program(PROJECT, "missing_mask").code
+    )
     assert drivers.recorded(PROJECT)["missing_mask"]["faults"][0]["message"] in fold.inner_text()
