@@ -3,21 +3,16 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_measured.evidence import storage
+from triton_measured.evidence import parts, storage
 from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import (
-    BRIEF_ENVIRONMENT,
-    CPU_ENVIRONMENTS,
-    GPU_ENVIRONMENTS,
-    TIMED_ENVIRONMENT,
-)
-from triton_measured.evidence.results import REQUIRED_EXTRAS, record_path
+from triton_measured.evidence.release import FULL, MEMCHECK, REQUIRED, TIMED_ENVIRONMENT
 from triton_measured.evidence.schema import (
     Bundle,
     Ceilings,
     Check,
     Environment,
     Record,
+    Runs,
     SnippetEvidence,
     TimedCase,
     Timing,
@@ -41,6 +36,8 @@ def double(x):
 SCALE_SPEC = """\
 from triton_measured.spec import Snippet
 
+from .timed import DOUBLE, TRIPLE
+
 SIZES = [1, 1000]
 ODD_SIZES = [3, 999]
 
@@ -49,16 +46,17 @@ def cases():
     return [{"n": n} for n in SIZES]
 
 
-twice = Snippet("double.py", role="copy", cases=cases(), timed=["double-1m"])
-thrice = Snippet("triple.py", role="step", cases=ODD_SIZES, companions=["triple.cu"])
+twice = Snippet("double.py", role="copy", cases=cases(), timed=DOUBLE)
+thrice = Snippet("triple.py", role="step", cases=ODD_SIZES, companions=["triple.cu"], timed=TRIPLE)
 """
 
+IMPORTS = "from triton_measured.spec import Experiment, Recording, Snippet, Timed\n"
 FILES = {
     "snippets/scale/spec.py": SCALE_SPEC,
     "snippets/scale/double.py": DOUBLE,
     "snippets/scale/triple.py": "def triple(x):\n    return 3 * x\n",
     "snippets/scale/triple.cu": "// The same in CUDA.\nfloat triple(float x) { return 3 * x; }\n",
-    "snippets/pitfalls/masks/spec.py": 'bug = Snippet("no_mask.py", role="wrong")\n',
+    "snippets/pitfalls/masks/spec.py": IMPORTS + 'bug = Snippet("no_mask.py", role="wrong")\n',
     "snippets/pitfalls/masks/no_mask.py": "print('reads past the end')\n",
 }
 
@@ -95,6 +93,46 @@ def with_failure(record: Record) -> Record:
     return replace(record, snippets=snippets)
 
 
+def stamped(project: Project, record: Record) -> Record:
+    """With a fingerprint for each part that it holds: its own, or else today's."""
+    snippets = {}
+    for path, found in record.snippets.items():
+        held = [part for part in found.fingerprints if part in parts.CHECKS]
+        held += [case.part for case in record.cases if path in case.snippets]
+        held += [parts.case(check.case) for check in found.checks if check.case]
+        held += map(parts.experiment, found.experiments)
+        held += [parts.FIRST_CALL] * bool(found.first_call_ms)
+        held += [parts.RECORDINGS] * bool(found.recordings)
+        now = project.snippets[path].fingerprints
+        own = {
+            part: value for part, value in found.fingerprints.items() if part != parts.FIRST_CALL
+        }
+        fingerprints = {part: own.get(part) or now.get(part, "undeclared") for part in held}
+        snippets[path] = replace(found, fingerprints=fingerprints)
+    return replace(record, snippets=snippets)
+
+
+def _measure(project: Project, topic: str, folder: str) -> Record:
+    scope = REQUIRED.get(folder, MEMCHECK if "memcheck" in folder else FULL)
+    gpu = None if scope.kind == "cpu" else "NVIDIA H100"
+    environment = Environment(scope.kind, {"triton": folder.split("-")[-1] + ".0"}, gpu)
+    is_timed = topic == "scale" and scope.timing != "none"
+    check = Check("gpu" if gpu else "interpreted", "ragged", "passed")
+    if scope.checks is None:
+        check = replace(check, case=CASE.name)
+    snippets = {
+        snippet.path: SnippetEvidence(
+            {part: snippet.fingerprints[part] for part in wanted},
+            [check],
+            first_call_ms=100.0 if parts.FIRST_CALL in wanted else None,
+        )
+        for snippet in project.topics[topic].snippets
+        if (wanted := scope.parts_of(snippet))
+    }
+    record = Record(topic, environment, snippets)
+    return replace(record, ceilings=CEILINGS, cases=[CASE]) if is_timed else record
+
+
 @dataclass(frozen=True)
 class Toy:
     root: Path
@@ -105,11 +143,12 @@ class Toy:
         toy = cls(root)
         for name, text in FILES.items():
             toy.write(name, text)
-        for environment in (*CPU_ENVIRONMENTS, *GPU_ENVIRONMENTS):
-            for topic in toy.project.topics:
-                toy.save(toy.measure(topic, environment))
-        for environment in REQUIRED_EXTRAS.values():
-            toy.save(toy.measure("scale", environment))
+        toy._declare_cases([CASE])
+        project = toy.project
+        for environment in REQUIRED:
+            for topic in project.topics:
+                if (record := _measure(project, topic, environment)).snippets:
+                    toy._store(record)
         return toy
 
     @property
@@ -128,22 +167,44 @@ class Toy:
 
     def measure(self, topic: str = "scale", environment: str = TIMED_ENVIRONMENT) -> Record:
         """What a passing run of the files as they are now would record."""
-        gpu = "NVIDIA H100" if environment.startswith("h100-") else None
-        check = Check("gpu" if gpu else "interpreted", "ragged", "passed")
-        snippets = self.project.topics[topic].snippets
-        if environment in REQUIRED_EXTRAS.values():
-            snippets = tuple(snippet for snippet in snippets if snippet.role == "copy")
-        record = Record(
-            topic,
-            Environment(environment, {"triton": environment.split("-")[-1] + ".0"}, gpu),
-            {snippet.path: SnippetEvidence(snippet.fingerprint, [check]) for snippet in snippets},
-        )
-        is_timed = topic == "scale" and environment in (TIMED_ENVIRONMENT, BRIEF_ENVIRONMENT)
-        return replace(record, ceilings=CEILINGS, cases=[CASE]) if is_timed else record
+        return _measure(self.project, topic, environment)
 
-    def save(self, record: Record) -> Path:
-        path = record_path(self.project, record.environment.name, record.topic)
-        storage.save(record, path)
+    def save(self, record: Record, folder: str = "results") -> Path:
+        """As if the topic had declared all that the record holds, and it were the only run."""
+        if (
+            record.topic == "scale"
+            and record.cases
+            and record.environment.name == TIMED_ENVIRONMENT
+        ):
+            self._declare_cases(record.cases)
+        project = self.project
+        for path, evidence in record.snippets.items():
+            self._declare(project, path, "Experiment", evidence.experiments, "experiments.py")
+            self._declare(project, path, "Recording", evidence.recordings, "figures.py")
+        return self._store(stamped(self.project, record), folder)
+
+    def _declare_cases(self, cases) -> None:
+        def listed(path):
+            ours = [c for c in cases if path in c.snippets and not c.benchmark]
+            calls = (
+                f"Timed({c.name!r}, {c.label!r}, sweep={c.sweep!r}, size={c.size})" for c in ours
+            )
+            return f"[{', '.join(calls)}]"
+
+        lists = f"DOUBLE = {listed('scale/double.py')}\nTRIPLE = {listed('scale/triple.py')}\n"
+        self.write("snippets/scale/timed.py", IMPORTS + lists)
+
+    def _declare(self, project, path, kind, names, file) -> None:
+        snippet = project.snippets[path]
+        target = snippet.file.with_name(file)
+        for name in names:
+            text = target.read_text(encoding="utf-8") if target.exists() else IMPORTS
+            line = f"_ = {kind}({snippet.file.name!r}, {name!r}, None)\n"
+            target.write_text(text if line in text else text + line, encoding="utf-8")
+
+    def _store(self, record: Record, folder: str = "results") -> Path:
+        path = self.root / folder / record.environment.name / f"{record.topic}.json"
+        storage.save(Runs([record]), path)
         return path
 
     def bundle(self, *records: Record, crashed: dict[str, str] | None = None) -> Path:

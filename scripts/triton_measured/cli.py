@@ -114,7 +114,7 @@ def _parser() -> argparse.ArgumentParser:
 
     record = add("record", _record, "regenerate the evidence that is recorded on the CPU")
     record.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")
-    record.add_argument("--drivers", action="store_true", help="only the runs of drivers/")
+    record.add_argument("--drivers", action="store_true", help="only the runs that pages offer")
 
     refresh = add("refresh", _refresh, "measure what is stale on this GPU, and import it")
     refresh.add_argument("topics", nargs="*", metavar="TOPIC", help="default: all")

@@ -8,7 +8,7 @@ import pytest
 from rendering import elements, read, render
 
 from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
-from toy_site import KERNEL, with_evidence
+from toy_site import KERNEL, add_lesson, with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
 from triton_measured.evidence.schema import Check, TimedCase
@@ -17,7 +17,7 @@ from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.standings import gallery_files
 
 SPEC = "snippets/scale/spec.py"
-EVERYTHING = "::: scoreboard\n::: gallery-roofline\n::: gallery"
+EVERYTHING = "::: scoreboard\n::: roofline\n::: gallery"
 
 
 def case(name: str, time_us: float, **changes: object) -> TimedCase:
@@ -135,7 +135,7 @@ def test_a_new_file_to_copy_appears_before_it_is_measured(toy: Toy):
     )
     assert "halve.py|not measured yet|" in read(toy, "::: scoreboard")
     assert "Half of x.Callh(x, *, exact=True)" in read(toy, "::: gallery")
-    assert "Left out: halve/halve.py has not been measured" in read(toy, "::: gallery-roofline")
+    assert "Left out: halve/halve.py has not been measured" in read(toy, "::: roofline")
 
 
 def test_of_the_steps_only_a_topics_last_in_gluon_is_in_the_gallery(toy: Toy):
@@ -162,14 +162,13 @@ def test_a_card_claims_only_what_was_checked(toy: Toy):
 
 def test_a_card_links_to_the_first_lesson_that_offers_the_file(toy: Toy):
     pages = {
-        "start/a": "double",
-        "kernels/b": "triple",
+        "model/a": "double",
+        "kernels/d": "triple",
         "kernels/c": "double",
-        "kernels/d": "double",
+        "kernels/b": "double",
     }
-    toy.write("mkdocs.yml", "nav:\n" + "".join(f"  - {name}.md\n" for name in pages))
-    for name, offered in pages.items():
-        toy.write(f"docs/{name}.md", f"# On {name}\n\n::: file {offered}\n")
+    for order, (name, offered) in enumerate(pages.items()):
+        add_lesson(toy, name, "Basics", order, f"# On {name}\n\n::: file {offered}\n")
     assert '<a href="kernels/c/">On kernels/c</a>' in render(toy, "::: gallery")
 
 
@@ -195,9 +194,9 @@ def test_words_from_files_and_records_stay_text(toy: Toy):
 
 def test_a_case_with_no_flops_is_a_line_at_its_bandwidth(toy: Toy):
     measure(toy, case("usual", 80, flops=0))  # a tenth of the ceiling
-    html = render(toy, "::: gallery-roofline")
+    html = render(toy, "::: roofline")
     assert "<circle" not in html
-    assert "double|–|–|memory|10%|" in read(toy, "::: gallery-roofline")
+    assert "double|–|–|memory|10%|" in read(toy, "::: roofline")
     line, roof = (
         list(map(float, re.split("[ ,]", re.search(rf'points="([^"]*)" class="{kind}"', html)[1])))
         for kind in ("tm-roofline__line", "tm-roofline__roof")
@@ -213,7 +212,7 @@ def test_fp8_is_held_against_the_best_fp8_rival_of_its_run(toy: Toy):
     other = case("bf16", 5, bound="compute", flops=10**11)
     measure(toy, case("usual", 20, **fp8), case("quick", 20, rivals=quick, **fp8), other)
     assert "50% of ceiling (fp8 rate)|" in read(toy, "::: scoreboard")
-    assert "|600|arithmetic|50%|" in read(toy, "::: gallery-roofline")
+    assert "|600|arithmetic|50%|" in read(toy, "::: roofline")
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -235,7 +234,7 @@ def test_every_dot_is_drawn_within_the_roofline_and_labelled(seed: int):
 @pytest.mark.parametrize("entry", catalogue.entries(Project.locate()), ids=lambda e: e.anchor)
 def test_a_real_file_has_all_that_its_card_needs(entry: catalogue.Entry, real: Measurements):
     name = entry.snippet.file.stem
-    assert entry.lesson, f"offer it with `::: file {name}` in a page of the nav under docs/kernels/"
+    assert entry.lesson, f"offer it with `::: file {name}` in a lesson under docs/kernels/"
     assert all(catalogue.description(entry.snippet)), "its docstring needs a summary, then limits"
     try:
         assert catalogue.dtypes(real, entry.snippet), "no check on the GPU names a known dtype"

@@ -6,7 +6,7 @@ from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import drivers, runner_files
 from triton_measured.pages.excerpts import Source
 from triton_measured.pages.listings import code_block, highlighted, line
-from triton_measured.pages.markup import tag
+from triton_measured.pages.markup import tag, with_code
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
@@ -18,15 +18,14 @@ def run(page: Page, snippet: str, suggestion: str) -> Markup:
     found = page.project.find_snippet(snippet)
     program = drivers.program(page.project, found.file.stem)
     if program.snippet.path != found.path:
-        raise ProjectError(f"drivers/{program.name}.py launches {program.snippet.path}")
+        raise ProjectError(f"{drivers.FOLDER}/{program.name}.py launches {program.snippet.path}")
     if suggestion.count("`") % 2:
         raise ProjectError("a backtick has no partner")
-    words = [tag("code", part) if i % 2 else part for i, part in enumerate(suggestion.split("`"))]
     invitation = (
         "Run it here" if runner_files.is_available(page.project) else "A run on NumPy arrays"
     )
     summary = tag("summary", invitation, tag("span", program.title))
-    return _folded(summary, tag("p", words), _recorded(page, program))
+    return _folded(summary, tag("p", with_code(suggestion)), _recorded(page, program))
 
 
 @directive
@@ -58,7 +57,7 @@ def _recorded(page: Page, program: drivers.Program) -> Markup:
 def _outcome(page: Page, program: drivers.Program) -> Markup:
     runs = drivers.recorded(page.project)
     if not drivers.is_fresh(program, runs):
-        gap = Withheld(f"drivers/{program.name}.py", stale=program.name in runs)
+        gap = Withheld(f"{drivers.FOLDER}/{program.name}.py", stale=program.name in runs)
         return page.withhold_figure(gap)
     result = runs[program.name]
     lines = result["output"].splitlines()
