@@ -143,7 +143,7 @@ class Toy:
         toy = cls(root)
         for name, text in FILES.items():
             toy.write(name, text)
-        toy._declare_cases([CASE])
+        toy.declare_cases([CASE])
         project = toy.project
         for environment in REQUIRED:
             for topic in project.topics:
@@ -176,14 +176,14 @@ class Toy:
             and record.cases
             and record.environment.name == TIMED_ENVIRONMENT
         ):
-            self._declare_cases(record.cases)
+            self.declare_cases(record.cases)
         project = self.project
         for path, evidence in record.snippets.items():
             self._declare(project, path, "Experiment", evidence.experiments, "experiments.py")
             self._declare(project, path, "Recording", evidence.recordings, "figures.py")
         return self._store(stamped(self.project, record), folder)
 
-    def _declare_cases(self, cases) -> None:
+    def declare_cases(self, cases) -> None:
         def listed(path):
             ours = [c for c in cases if path in c.snippets and not c.benchmark]
             calls = (

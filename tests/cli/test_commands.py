@@ -118,11 +118,13 @@ def test_import_accepts_an_empty_bundle(toy: Toy, run: Run) -> None:
 def test_import_leaves_out_a_failed_topic_and_keeps_the_rest(toy: Toy, run: Run) -> None:
     before = toy.stored_results()
     sound = replace(toy.measure("pitfalls-masks"), date="2027-01-01")
-    bundle = toy.bundle(with_failure(toy.measure()), sound, crashed={"other": "timed out"})
+    bundle = toy.bundle(
+        with_failure(toy.measure("scale", "h100-triton-3.9")), sound, crashed={"other": "timed out"}
+    )
     code, _, err = run("import", bundle)
     changed = [file.name for file, now in toy.stored_results().items() if now != before[file]]
     assert (code, changed) == (1, ["pitfalls-masks.json"])
-    assert "left out scale: scale/double.py: ragged (gpu): off by 0.5" in err
+    assert "left out scale/double.py (checks): ragged: off by 0.5" in err
     assert "left out other: timed out" in err
 
 
@@ -216,13 +218,13 @@ def test_a_mistake_gets_one_line(run: Run, arguments: list[str], fault: str) -> 
     assert fault in err
 
 
-@pytest.mark.parametrize(("command", "module"), [("verify", "local"), ("record", "recording")])
+@pytest.mark.parametrize("command", ["verify", "record"])
 def test_the_named_topics_run_and_decide_the_exit_code(
-    toy: Toy, run: Run, monkeypatch: pytest.MonkeyPatch, command: str, module: str
+    toy: Toy, run: Run, monkeypatch: pytest.MonkeyPatch, command: str
 ) -> None:
     runner = Mock(return_value=1)
     stand_in = SimpleNamespace(**{command: runner})
-    monkeypatch.setitem(sys.modules, f"triton_measured.verify.{module}", stand_in)
+    monkeypatch.setitem(sys.modules, f"triton_measured.gpu_job.{command}", stand_in)
     assert run(command, "scale").code == 1
     runner.assert_called_once_with(toy.project, [toy.project.topics["scale"]])
 
@@ -235,7 +237,7 @@ def test_recording_a_topic_leaves_fresh_drivers_alone(
     toy: Toy, run: Run, monkeypatch: pytest.MonkeyPatch, arguments: list, stale: list, runs: int
 ) -> None:
     checks = SimpleNamespace(record=Mock(return_value=0))
-    monkeypatch.setitem(sys.modules, "triton_measured.verify.recording", checks)
+    monkeypatch.setitem(sys.modules, "triton_measured.gpu_job.record", checks)
     drivers = Mock(**{"problems.return_value": stale, "record.return_value": toy.root / "runs"})
     monkeypatch.setattr(pages, "drivers", drivers, raising=False)
     assert run("record", *arguments).code == 0

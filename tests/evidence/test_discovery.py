@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from toy_project import Toy
+from toy_project import IMPORTS, Toy
 from triton_measured import evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
@@ -36,7 +36,7 @@ def test_a_snippet_is_found_however_it_is_spelled(toy: Toy, name: str) -> None:
 
 def test_an_ambiguous_name_lists_the_candidates(toy: Toy) -> None:
     toy.write("snippets/other/double.py", "")
-    toy.write("snippets/other/spec.py", 'double = Snippet("double.py", role="step")')
+    toy.write("snippets/other/spec.py", IMPORTS + 'double = Snippet("double.py", role="step")')
     with pytest.raises(ProjectError, match=r"could be other/double\.py or scale/double\.py"):
         toy.project.find_snippet("double")
 
@@ -47,10 +47,13 @@ def test_an_ambiguous_name_lists_the_candidates(toy: Toy) -> None:
         ("def cases():", "def cases(", "not valid Python"),
         ('"double.py"', '"gone.py"', "gone.py, which does not exist"),
         ('"double.py"', '"triple.py"', "triple.py twice"),
-        ('"double.py"', "NAME", "plain literals"),
+        ('"double.py"', "NAME", "cannot work out NAME"),
         ('"double.py"', "2", "takes a file name"),
         ('["triple.cu"]', '"triple.cu"', "a list"),
-        ('role="copy", ', "", "plain literals"),
+        ('role="copy", ', "", "cannot work out 'role'"),
+        ("timed=DOUBLE", "timed=sorted(DOUBLE)", "cannot work out sorted"),
+        ("timed=DOUBLE", "experiments={}", "declare each experiment as an Experiment"),
+        ("from triton_measured.spec import Snippet", "", "import Snippet from"),
         ('"copy"', '"best"', "role is 'best'"),
     ],
 )
@@ -64,7 +67,7 @@ def test_a_bad_spec_is_named(toy: Toy, old: str, new: str, fault: str) -> None:
 def test_an_unreadable_snippet_is_named(toy: Toy, content: bytes) -> None:
     (toy.root / "snippets/scale/double.py").write_bytes(content)
     with pytest.raises(ProjectError, match=r"double\.py"):
-        _ = toy.project.find_snippet("double").fingerprint
+        _ = toy.project.find_snippet("double").fingerprints
 
 
 def test_the_code_works_on_the_checkout_it_belongs_to() -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from toy_project import CASE, timing
+from toy_project import CASE, stamped, timing
 from triton_measured import cli
 from triton_measured.evidence import drift
 from triton_measured.evidence.clocks import CLOCKS
@@ -26,7 +26,9 @@ def case(number, ours=1.0, ours_in_a_loop=1.0, card=1.0):
 
 
 def run(toy, **scales):
-    return replace(toy.measure(), cases=[case(number, **scales) for number in range(100)])
+    cases = [case(number, **scales) for number in range(100)]
+    toy.declare_cases(cases)
+    return stamped(toy.project, replace(toy.measure(), cases=cases))
 
 
 def test_each_clock_has_its_own_drift_from_a_bundle_or_a_folder(toy, tmp_path):

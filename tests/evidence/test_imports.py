@@ -31,11 +31,11 @@ def test_a_circle_of_imports_ends(chain):
 
 
 def test_a_change_to_an_imported_file_changes_the_fingerprint(chain):
-    before = chain.project.find_snippet("no_mask").fingerprint
+    before = chain.project.find_snippet("no_mask").fingerprints
     chain.edit("snippets/scale/double.py", "elements a program", "reworded")
-    assert chain.project.find_snippet("no_mask").fingerprint == before
+    assert chain.project.find_snippet("no_mask").fingerprints == before
     chain.edit("snippets/scale/double.py", "1024", "512")
-    assert chain.project.find_snippet("no_mask").fingerprint != before
+    assert chain.project.find_snippet("no_mask").fingerprints != before
 
 
 def test_a_name_in_two_topics_is_refused(chain):
@@ -48,6 +48,12 @@ def test_the_archive_holds_every_file_unchanged(chain):
     with zipfile.ZipFile(io.BytesIO(archive(chain.project.find_snippet("no_mask")))) as zipped:
         assert zipped.namelist() == ["no_mask.py", "double.py", "triple.py"]
         assert zipped.read("double.py") == DOUBLE.encode()
+
+
+def test_a_helper_that_a_spec_imports_counts_as_declared(toy):
+    toy.write("snippets/scale/helper.py", "")
+    toy.edit("snippets/scale/timed.py", "DOUBLE =", "from . import helper\nDOUBLE =")
+    assert toy.project.undeclared_files() == []
 
 
 def test_a_python_companion_counts_as_declared(toy):

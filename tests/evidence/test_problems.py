@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from toy_project import CASE, Toy, with_failure
+from toy_site import with_evidence
 from triton_measured.evidence.results import Problem, Results
 
 
@@ -20,19 +21,21 @@ def test_changed_code_is_stale_everywhere_and_stops_only_a_release(toy: Toy) -> 
     assert [problem.kind for problem in found] == ["stale"] * 6
     assert all("snippets/scale/double.py" in problem.message for problem in found)
     cures = [problem.message.split("; run ")[1] for problem in found]
-    assert cures[:4] == ["triton-measured record"] * 2 + ["scripts/gpu-ci"] * 2
+    assert cures[:4] == ["triton-measured record"] * 2 + [
+        "scripts/gpu-ci",
+        "scripts/gpu-ci --checks-only",
+    ]
     assert cures[4:] == ["scripts/gpu-ci --memcheck", "scripts/gpu-ci --brief"]
     assert not any(problem.stops_every_build for problem in found)
 
 
 def test_a_comment_makes_stale_only_what_holds_line_numbers(toy: Toy) -> None:
-    record, snippet = toy.measure("scale", "cpu-triton-3.9"), toy.project.find_snippet("double")
-    traced = replace(record.snippets[snippet.path], text_digest=snippet.text_digest)
-    toy.save(replace(record, snippets={**record.snippets, snippet.path: traced}))
+    for environment in ("cpu-triton-3.6", "cpu-triton-3.9"):
+        toy.save(with_evidence(toy.measure("scale", environment), recordings={"trace": []}))
     toy.edit("snippets/scale/double.py", "BLOCK", "# one line more\nBLOCK")
-    [problem] = problems(toy)
+    _, problem = problems(toy)
     assert problem.kind == "stale"
-    assert "cpu-triton-3.9" in problem.message
+    assert "double.py changed since its run on cpu-triton-3.9 (recordings)" in problem.message
 
 
 def test_an_absent_record_is_missing(toy: Toy) -> None:
@@ -49,7 +52,7 @@ def test_a_file_to_copy_needs_memcheck_and_a_timing_on_the_newest_triton(toy: To
     assert unwatched.startswith(
         "missing: snippets/scale/double.py has no evidence on h100-memcheck"
     )
-    assert untimed.startswith("missing: snippets/scale/double.py was not timed on h100-brief")
+    assert untimed.startswith("missing: snippets/scale/double.py has no evidence on h100-brief")
 
 
 def test_a_file_that_no_spec_declares_is_missing(toy: Toy) -> None:
@@ -60,14 +63,14 @@ def test_a_file_that_no_spec_declares_is_missing(toy: Toy) -> None:
 def test_checks_without_timings_are_not_enough(toy: Toy) -> None:
     toy.save(replace(toy.measure(), cases=[], ceilings=None))
     [problem] = problems(toy)
-    assert str(problem).startswith("missing: snippets/scale/double.py was not timed")
+    assert "has no evidence on h100-triton-3.6 (timed case double-1m)" in str(problem)
 
 
 def test_a_release_needs_every_rival(toy: Toy) -> None:
     toy.save(replace(toy.measure(), cases=[replace(CASE, missing_rivals=["Liger"])]))
     [problem] = problems(toy)
     assert problem.kind == "missing"
-    assert problem.message.endswith("without Liger")
+    assert "(timed case double-1m without Liger)" in problem.message
 
 
 def test_a_failed_check_stops_every_build(toy: Toy) -> None:

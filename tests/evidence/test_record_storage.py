@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from toy_project import CASE, Toy
 from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.schema import Bundle, Check, Record, SnippetEvidence
+from triton_measured.evidence.schema import Bundle, Check, Runs, SnippetEvidence
 
 REMOVED = object()
 TIME = ("cases", 0, "snippets", "scale/double.py", "time_us")
@@ -21,14 +21,15 @@ EVIDENCE = ("snippets", "scale/double.py")
 
 def refusal(path: Path) -> str:
     with pytest.raises(ProjectError) as raised:
-        storage.load(Record, path)
+        storage.load(Runs, path)
     assert str(path) in str(raised.value)
     return str(raised.value)
 
 
 def test_records_and_bundles_round_trip(toy: Toy) -> None:
     record = replace(toy.measure(), date="2026-12-25", cases=[replace(CASE, label="")])
-    assert storage.load(Record, toy.save(record)) == record
+    storage.save(Runs([record]), path := toy.root / "a.json")
+    assert storage.load(Runs, path) == Runs([record])
     bundle = toy.bundle(record, crashed={"other": "timed out"})
     assert storage.load(Bundle, bundle) == Bundle([record], {"other": "timed out"})
 
@@ -37,7 +38,7 @@ def test_records_and_bundles_round_trip(toy: Toy) -> None:
 def test_a_record_opens_with_or_without_the_noise_of_its_loops(toy: Toy, loop_noise) -> None:
     path = toy.save(replace(toy.measure(), cases=[replace(CASE, loop_noise=loop_noise)]))
     assert ("loop_noise" in path.read_text(encoding="utf-8")) == (loop_noise is not None)
-    assert storage.load(Record, path).cases[0].loop_noise == loop_noise
+    assert storage.load(Runs, path).runs[0].cases[0].loop_noise == loop_noise
 
 
 numbers = st.floats(allow_nan=False, allow_infinity=False)
@@ -61,16 +62,19 @@ checks = st.builds(Check, name=texts, detail=texts, error=st.none() | numbers)
 def test_any_evidence_round_trips(
     toy: Toy, check: Check, output: str | None, recording: Any
 ) -> None:
-    evidence = SnippetEvidence("0" * 20, [check], output, recordings={"trace": recording})
+    evidence = SnippetEvidence(
+        {"checks": "0" * 20}, [check], output, recordings={"trace": recording}
+    )
     record = replace(toy.measure(), snippets={"scale/double.py": evidence})
-    assert storage.load(Record, toy.save(record)) == record
+    storage.save(Runs([record]), path := toy.root / "a.json")
+    assert storage.load(Runs, path).runs == [record]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_record_saved_again_on_windows_reads_the_same(toy: Toy, encoding: str) -> None:
     path = toy.save(toy.measure())
     path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
-    assert storage.load(Record, path) == toy.measure()
+    assert storage.load(Runs, path).runs == [toy.measure()]
 
 
 def test_a_record_cut_at_any_byte_is_refused(toy: Toy) -> None:
@@ -84,15 +88,16 @@ def test_a_record_cut_at_any_byte_is_refused(toy: Toy) -> None:
 @pytest.mark.parametrize(
     ("keys", "value", "fault"),
     [
-        (("format",), 2, "unknown format version 2"),
+        (("format",), 3, "unknown format version 3"),
         (("format",), True, "unknown format version True"),
         (("format",), REMOVED, "no format version"),
         (("host",), "box", "unknown field 'host'"),
         (("topic",), REMOVED, "'topic'"),
-        (("cases",), {}, "record.cases cannot be {}"),
+        (("cases",), {}, "record.runs[0].cases cannot be {}"),
         (("ceilings",), REMOVED, "no ceilings"),
         (("environment",), "h100", "environment should be an object"),
-        (("environment", "name"), "../h100-triton-3.6", "is not a name"),
+        (("environment", "kind"), "../gpu", "kind cannot be '../gpu'"),
+        (("environment", "libraries", "triton"), "../3.6", "Triton version is missing"),
         (("environment", "libraries"), {}, "Triton version is missing"),
         (("cases", 0, "flops"), 1.5, "flops cannot be 1.5"),
         (EVIDENCE, REMOVED, "which has no checks"),
@@ -109,7 +114,7 @@ def test_a_record_cut_at_any_byte_is_refused(toy: Toy) -> None:
 def test_a_wrong_field_is_refused(toy: Toy, keys: tuple[Any, ...], value: Any, fault: str) -> None:
     path = toy.save(toy.measure())
     data = parent = json.loads(path.read_bytes())
-    for key in keys[:-1]:
+    for key in keys[:-1] if keys == ("format",) else ("runs", 0, *keys[:-1]):
         parent = parent[key]
     if value is REMOVED:
         del parent[keys[-1]]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render, text
 
-from toy_project import CASE, CEILINGS, Toy, timing, with_failure
+from toy_project import CASE, CEILINGS, IMPORTS, Toy, stamped, timing, with_failure
 from toy_site import KERNEL, SWEEP, lesson_html, with_evidence
 from triton_measured.evidence import storage
 from triton_measured.evidence.errors import ProjectError
@@ -15,8 +15,8 @@ from triton_measured.evidence.release import (
     MEMCHECK_ENVIRONMENTS,
     TIMED_ENVIRONMENT,
 )
-from triton_measured.evidence.results import Results, own_folder, record_path
-from triton_measured.evidence.schema import CAUGHT, Check, Environment, Record
+from triton_measured.evidence.results import Results, own_folder
+from triton_measured.evidence.schema import CAUGHT, Check, Record, Runs
 from triton_measured.pages import runner_files, site
 
 PATH = "scale/double.py"
@@ -26,7 +26,7 @@ PROSE = '{= time("double-1m", "double") =} {? wins("double-1m", "double") :: win
 
 def record(toy: Toy, environment: str, gpu: str = "NVIDIA H100") -> Record:
     found = toy.measure("scale", environment)
-    machine = Environment(environment, found.environment.libraries, gpu)
+    machine = replace(found.environment, gpu=gpu)
     return replace(found, environment=machine, snippets={PATH: found.snippets[PATH]})
 
 
@@ -42,7 +42,8 @@ def own_record(toy: Toy, gpu: str = "NVIDIA H100") -> Record:
 
 
 def keep(toy: Toy, own: Record) -> None:
-    storage.save(own, own_folder(toy.project) / own.environment.name / "scale.json")
+    name = f"{own.environment.name}/scale.json"
+    storage.save(Runs([stamped(toy.project, own)]), own_folder(toy.project) / name)
 
 
 @pytest.mark.parametrize(("ours_us", "shown"), [(8.0, "1.25× faster"), (12.5, "0.80× slower")])
@@ -85,7 +86,7 @@ def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
 
 @pytest.mark.parametrize("source", ["::: version-timings", '{= version_tally("any") =}'])
 def test_versions_are_not_compared_without_two_fresh_runs(toy: Toy, source: str) -> None:
-    record_path(toy.project, BRIEF_ENVIRONMENT, "scale").unlink(missing_ok=True)
+    Results(toy.project).path(BRIEF_ENVIRONMENT, "scale").unlink(missing_ok=True)
     assert "has not been measured yet" in read(toy, source)
     time_briefly(toy, 8.0)
     toy.edit(KERNEL, "1024", "2048")
@@ -112,7 +113,7 @@ def test_memcheck_counts_only_with_its_control_and_only_while_fresh(toy: Toy) ->
 
 
 def test_a_file_with_no_kernel_is_not_said_to_lack_compiling(toy: Toy) -> None:
-    toy.write("snippets/model/spec.py", 'model = Snippet("model.py", role="example")\n')
+    toy.write("snippets/model/spec.py", IMPORTS + 'model = Snippet("model.py", role="example")\n')
     toy.write("snippets/model/model.py", "from double import double\n")
     for environment in (*CPU_ENVIRONMENTS, TIMED_ENVIRONMENT, "h100-triton-3.9"):
         toy.save(toy.measure("model", environment))

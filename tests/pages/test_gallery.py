@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
+from toy_project import CASE, COSTLY_LAUNCH, IMPORTS, Toy, timing
 from toy_site import KERNEL, add_lesson, with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.evidence.project import Project
@@ -107,12 +107,12 @@ def test_loop_tally_counts_verdicts_from_eager_python(toy: Toy):
 
 
 @pytest.mark.parametrize(
-    "environment", ["h100-triton-3.9", "rtx-4090-triton-3.6", "a100-triton-3.6"]
+    "changes", [{"libraries": {"triton": "3.9.0"}}, {"gpu": "RTX 4090"}, {"gpu": "H100 PCIe"}]
 )
-def test_other_tritons_and_cards_change_nothing(toy: Toy, environment):
+def test_other_tritons_and_cards_change_nothing(toy: Toy, changes):
     before = render(toy, EVERYTHING)
     record = toy.measure()
-    elsewhere = replace(record.environment, name=environment, gpu="Another card")
+    elsewhere = replace(record.environment, **changes)
     toy.save(replace(record, environment=elsewhere, cases=[case(CASE.name, 99), case("new", 2)]))
     assert render(toy, EVERYTHING) == before
 
@@ -128,7 +128,8 @@ def test_a_changed_file_keeps_its_card_and_loses_its_numbers(toy: Toy):
 
 def test_a_new_file_to_copy_appears_before_it_is_measured(toy: Toy):
     toy.write(
-        "snippets/halve/spec.py", 'it = Snippet("halve.py", role="copy", launcher="h", timed=[])'
+        "snippets/halve/spec.py",
+        IMPORTS + 'it = Snippet("halve.py", role="copy", launcher="h", timed=[Timed("h", "H")])',
     )
     toy.write(
         "snippets/halve/halve.py", '"""Half of x."""\ndef h(x: int, *, exact: bool = True): ...'
@@ -139,16 +140,21 @@ def test_a_new_file_to_copy_appears_before_it_is_measured(toy: Toy):
 
 
 def test_of_the_steps_only_a_topics_last_in_gluon_is_in_the_gallery(toy: Toy):
-    names = ["gluon_first.py", "gluon_last.py", "plain.py"]
-    for name in names:
-        toy.write(f"snippets/deep/{name}", "")
-    toy.write("snippets/deep/spec.py", "".join(f'_ = Snippet("{n}", role="step")\n' for n in names))
-    assert [s.file.name for s in gallery_files(toy.project)] == ["gluon_last.py", "double.py"]
+    gluon = "from triton.experimental import gluon"
+    files = {"first.py": gluon, "last.py": gluon, "not_gluon.py": ""}
+    for name, code in files.items():
+        toy.write(f"snippets/deep/{name}", code)
+    steps = "".join(f'_ = Snippet("{name}", role="step")\n' for name in files)
+    toy.write("snippets/deep/spec.py", IMPORTS + steps)
+    assert [s.file.name for s in gallery_files(toy.project)] == ["last.py", "double.py"]
 
 
 def test_a_card_claims_only_what_was_checked(toy: Toy):
     declare(toy, 'role="copy"', 'role="copy", differentiable=True')
-    on_gpu = [Check("gpu", "a, float16", "passed"), Check("gpu", "a, float32", "skipped")]
+    on_gpu = [
+        Check("gpu", "a", "passed", dtype="float16"),
+        Check("gpu", "a", "skipped", dtype="float32"),
+    ]
     toy.save(with_evidence(toy.measure(), checks=on_gpu))
     compiled = [
         Check("compiled", "sm_80", "refused", "this file needs Hopper"),
@@ -175,7 +181,7 @@ def test_a_card_links_to_the_first_lesson_that_offers_the_file(toy: Toy):
 @pytest.mark.parametrize(
     ("old", "new", "complaint"),
     [
-        (', timed=["double-1m"]', "", "needs a timed case"),
+        (", timed=DOUBLE", "", "needs a timed case"),
         ('launcher="double"', "launcher=NAME", "launcher="),
         ('launcher="double"', 'launcher="double", differentiable=YES', "differentiable="),
     ],

@@ -106,5 +106,6 @@ def test_captured_source_stays_text(toy: Toy):
 
 @pytest.mark.parametrize("line", ["card double card", "roofline Double:double-1m:double"])
 def test_stale_figures_are_withheld(toy: Toy, line):
+    measure(toy, card=[CARD])
     toy.edit(KERNEL, "1024", "2048")
     assert read(toy, f"::: {line}").endswith("changed since it was measured.")

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
+from toy_project import CASE, COSTLY_LAUNCH, IMPORTS, Toy, timing
 from toy_site import with_evidence
 from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.figures import typeset
@@ -142,15 +142,18 @@ def test_a_mistake_is_an_error(toy: Toy, source: str, message: str) -> None:
         render(toy, source)
 
 
-def test_one_expression_stays_within_one_run(toy: Toy) -> None:
-    toy.write("snippets/other/spec.py", 'it = Snippet("halve.py", role="copy", timed=[])\n')
+def test_one_expression_stays_within_one_topic(toy: Toy) -> None:
+    toy.write(
+        "snippets/other/spec.py",
+        IMPORTS + 'it = Snippet("halve.py", role="copy", timed=[Timed("halve", "Half")])',
+    )
     toy.write("snippets/other/halve.py", "HALF = 0.5\n")
     case = replace(CASE, name="halve", snippets={"other/halve.py": CASE.rivals["PyTorch"]})
     toy.save(replace(toy.measure("other"), ceilings=toy.measure().ceilings, cases=[case]))
     assert (
         read(toy, '{= time("halve", "halve") =} {= time("double-1m", "double") =}') == "20.0 10.0"
     )
-    with pytest.raises(ProjectError, match="mixes timings of two runs"):
+    with pytest.raises(ProjectError, match="mixes timings of two topics"):
         render(toy, '{= time("halve", "halve") / time("double-1m", "double") =}')
 
 

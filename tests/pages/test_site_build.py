@@ -27,7 +27,7 @@ FAULTS: dict[str, tuple[Callable[[Toy], object], str]] = {
     "unknown page": (lambda toy: toy.edit(PAGE, "[index.md]", "[none.md]"), PAGE),
     "broken link": (lambda toy: toy.write("docs/last.md", "[a](index.md#none)"), "last.md"),
     "truncated record": (lambda toy: toy.write(RECORD, '{"format": 1, "topic": "sc'), RECORD),
-    "unknown version": (lambda toy: toy.edit(RECORD, '"format": 1', '"format": 99'), RECORD),
+    "unknown version": (lambda toy: toy.edit(RECORD, '"format": 2', '"format": 99'), RECORD),
     "failed check": (lambda toy: toy.save(with_failure(toy.measure())), RECORD),
 }
 

@@ -29,7 +29,7 @@ def anchor(file_stem: str) -> str:
 
 def recorded_messages() -> Iterator[tuple[str, str]]:
     results = Results(PROJECT)
-    for environment in {name for name, _ in results.records}:
+    for environment in {name for name, _ in results.runs}:
         for snippet in TOPIC.snippets:
             evidence = results.evidence(snippet, environment)
             for check in evidence.checks if evidence and is_fresh(snippet, evidence) else []:

@@ -8,6 +8,7 @@ from triton_measured.evidence.results import Results
 from triton_measured.gpu_job.record import cpu_record
 
 PROJECT = Project.locate()
+RESULTS = Results(PROJECT)
 
 
 @pytest.mark.parametrize("version", TRITON_VERSIONS)
@@ -15,7 +16,7 @@ PROJECT = Project.locate()
 def test_checks_pass_and_match_the_record(topic, version, request):
     made = cpu_record(PROJECT, PROJECT.topics[topic], version, request.config.getoption("slow"))
     assert made.failures() == []
-    committed = Results(PROJECT).records.get((f"cpu-triton-{version}", topic))
+    *_, committed = [None, *RESULTS.runs.get((f"cpu-triton-{version}", topic), [])]
     assert committed, f"run: triton-measured record {topic}"
     for path in made.snippets.keys() & committed.snippets.keys():
         recordings = made.snippets[path].recordings

@@ -15,7 +15,7 @@ from triton_measured.pages.readings import Reading
 
 
 class Functions:
-    """One instance serves one expression, and keeps its timings within one run."""
+    """One instance serves one expression, and keeps its timings within one topic."""
 
     def __init__(self, measurements: Measurements) -> None:
         self._measurements = measurements
@@ -190,5 +190,5 @@ class Functions:
 
     def _stay_in(self, topic: str) -> None:
         if self._topic not in (None, topic):
-            raise ProjectError(f"mixes timings of two runs, {self._topic} and {topic}")
+            raise ProjectError(f"mixes timings of two topics, {self._topic} and {topic}")
         self._topic = topic

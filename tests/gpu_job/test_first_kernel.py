@@ -13,7 +13,7 @@ from triton_measured.evidence.release import CPU_ENVIRONMENTS
 from triton_measured.evidence.results import Results
 from triton_measured.evidence.source import read_source
 from triton_measured.gpu_job.levels import run_level
-from triton_measured.verify import recording
+from triton_measured.gpu_job.record import record
 
 SPEC, FILE = "snippets/double/spec.py", "snippets/double/double.py"
 DOUBLE = """
@@ -48,7 +48,7 @@ def first(tmp_path: Path) -> Toy:
 
 
 def test_the_example_is_recorded_and_then_lacks_only_the_gpu(first: Toy) -> None:
-    assert recording.record(first.project, first.project.select_topics(["double"])) == 0
+    assert record(first.project, first.project.select_topics(["double"])) == 0
     results, snippet = Results(first.project), first.project.find_snippet("double")
     assert {"scripts/gpu-ci" in problem.message for problem in results.problems()} == {True}
     for environment in CPU_ENVIRONMENTS:
@@ -79,14 +79,14 @@ def test_a_mistake_is_named_with_none_of_our_own_lines(first, file, old, new, co
 
 def test_a_missing_mask_is_reported_and_not_recorded(first: Toy, capsys) -> None:
     first.edit(FILE, ", mask=offsets < n) * 2", ") * 2")
-    assert recording.record(first.project, first.project.select_topics(["double"])) == 1
+    assert record(first.project, first.project.select_topics(["double"])) == 1
     assert "outside" in capsys.readouterr().out
     assert not first.project.results_folder.exists()
 
 
 def test_one_error_is_printed_once_however_many_checks_it_fails(first: Toy, capsys) -> None:
     first.edit(FILE, "    x = x.contiguous()", "    raise KeyError('oops')")
-    assert recording.record(first.project, first.project.select_topics(["double"])) == 1
+    assert record(first.project, first.project.select_topics(["double"])) == 1
     printed = capsys.readouterr().out
     assert printed.count("oops") == len(CPU_ENVIRONMENTS)
     assert re.search(r"and \d+ more checks", printed)
