@@ -34,7 +34,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Check for the CUDA toolkit, without which some evidence would be left out
-        run: nvcc --version && compute-sanitizer --version
+        run: nvcc --version && ncu --version && compute-sanitizer --version
       - name: Install torch with the Triton it was built for, and Triton 3.9 beside it
         run: |
           python3 -m venv "$RUNNER_TEMP/venv"
@@ -53,7 +53,7 @@ jobs:
         run: scripts/gpu-ci ${ALL:+"$ALL"} --memcheck --brief --output gpu-bundle-extras.json
         env:
           PYTHONPATH: ${{ runner.temp }}/triton-3.9
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }} # the bundle of a failed run says what failed
         with:
           name: gpu-bundles
@@ -78,19 +78,19 @@ jobs:
         with:
           python-version: "3.11"
       - run: pip install -e .
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         if: needs.measure.result == 'success'
         with:
           name: gpu-bundles
       - name: Import the new records
         if: needs.measure.result == 'success'
         run: for bundle in gpu-bundle-*.json; do triton-measured import "$bundle"; done
-      - uses: actions/configure-pages@v5
+      - uses: actions/configure-pages@v6
         id: pages
       - run: triton-measured build --release -d site
         env:
           SITE_URL: ${{ steps.pages.outputs.base_url }}/
-      - uses: actions/upload-pages-artifact@v4
+      - uses: actions/upload-pages-artifact@v5
         with:
           path: site
 
@@ -106,7 +106,7 @@ jobs:
       name: github-pages
       url: ${{ steps.deployment.outputs.page_url }}
     steps:
-      - uses: actions/deploy-pages@v4
+      - uses: actions/deploy-pages@v5
         id: deployment
 
   # Not after `build`: when new numbers make a page's claim false, the records are still wanted.
@@ -119,7 +119,7 @@ jobs:
       pull-requests: write
     steps:
       - uses: actions/checkout@v5
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with:
           name: gpu-bundles
       - name: Import the new records
