@@ -61,6 +61,16 @@ def test_every_recorded_message_finds_its_entry(site: Site, new_tab: Callable[..
         assert page.locator(HITS).count() == (2 if shares_its_message else 1), message
 
 
+def test_the_message_of_our_own_files_finds_an_entry(
+    site: Site, new_tab: Callable[..., Tab]
+) -> None:
+    source = PROJECT.find_snippet("vector_add").file.read_text(encoding="utf-8")
+    [message] = re.findall(r'SystemExit\("(.+)"\)', source)
+    page = new_tab(site).open("")
+    paste(page, message)
+    expect(page.locator(HITS)).to_have_attribute("href", f"{site.url}{INDEX}#no-active-driver")
+
+
 def test_enter_opens_the_entry_of_a_wrapped_message(
     site: Site, new_tab: Callable[..., Tab]
 ) -> None:
