@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from triton_measured import pool
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 from triton_measured.tritons import environment
 
 
@@ -53,7 +53,7 @@ def test_a_call_that_is_lost_says_how(call, words, status):
 
 def test_a_message_for_the_user_arrives_as_it_is():
     with pytest.raises(ProjectError, match=r"^a\.py: is not valid Python"):
-        answer("triton_measured.evidence.source:parse", "def", "a.py")
+        answer("triton_measured.records.source:parse", "def", "a.py")
 
 
 def test_a_call_that_hangs_is_killed():

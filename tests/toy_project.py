@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from triton_measured.evidence import parts, storage
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import FULL, MEMCHECK, REQUIRED, TIMED_ENVIRONMENT
-from triton_measured.evidence.schema import (
+from triton_measured.records import parts, storage
+from triton_measured.records.project import Project
+from triton_measured.records.release import FULL, MEMCHECK, REQUIRED, TIMED_ENVIRONMENT
+from triton_measured.records.schema import (
     Bundle,
     Ceilings,
     Check,

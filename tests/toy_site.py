@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from toy_project import CASE, Toy, timing
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import CPU_ENVIRONMENTS
-from triton_measured.evidence.schema import Check, Record
+from triton_measured.records.project import Project
+from triton_measured.records.release import CPU_ENVIRONMENTS
+from triton_measured.records.schema import Check, Record
 
 KERNEL = "snippets/scale/double.py"
 

@@ -1,4 +1,4 @@
-// Pictures of which program touches which element. verify/pictures.py describes the data, and
+// Pictures of which program touches which element. trace/pictures.py describes the data, and
 // pages/directives/trace.py draws the same markup for readers without JavaScript.
 "use strict";
 

@@ -15,14 +15,14 @@ from pathlib import Path
 from triton_measured.check.cards import CARDS, USUAL
 from triton_measured.check.findings import NOT_CHECKED
 from triton_measured.check.text import LOCAL_SITE, describe
-from triton_measured.evidence import drift, report
-from triton_measured.evidence.bundles import import_bundle
-from triton_measured.evidence.clocks import CLOCKS
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import GPU_RUNS
-from triton_measured.evidence.results import Results, own_folder
-from triton_measured.evidence.source import read_source
+from triton_measured.records import drift, report
+from triton_measured.records.bundles import import_bundle
+from triton_measured.records.clocks import CLOCKS
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.release import GPU_RUNS
+from triton_measured.records.results import Results, own_folder
+from triton_measured.records.source import read_source
 
 Command = Callable[[Project, argparse.Namespace], int]
 
@@ -180,7 +180,7 @@ def _refuse_clashes(clashes: list[Path], force: bool) -> None:
 def _verify(project: Project, arguments: argparse.Namespace) -> int:
     topics = project.select_topics(arguments.topics)
     _require_kernel_libraries("verify")
-    from triton_measured.gpu_job.verify import verify
+    from triton_measured.run.verify import verify
 
     return verify(project, topics)
 
@@ -188,7 +188,7 @@ def _verify(project: Project, arguments: argparse.Namespace) -> int:
 def _measure(project: Project, arguments: argparse.Namespace) -> int:
     project.select_topics(arguments.topics)
     _require_kernel_libraries("measure")
-    from triton_measured.gpu_job.measure import measure
+    from triton_measured.run.measure import measure
 
     return measure(project, arguments.topics)
 
@@ -241,8 +241,8 @@ def _record(project: Project, arguments: argparse.Namespace) -> int:
     _require_checkout(project, "record")
     topics = [] if arguments.drivers else project.select_topics(arguments.topics)
     _require_kernel_libraries("record")
-    from triton_measured.gpu_job.record import record
     from triton_measured.pages import drivers
+    from triton_measured.run.record import record
 
     exit_code = record(project, topics)
     wants_drivers = arguments.drivers or not arguments.topics or drivers.problems(project)
@@ -254,7 +254,7 @@ def _record(project: Project, arguments: argparse.Namespace) -> int:
 def _refresh(project: Project, arguments: argparse.Namespace) -> int:
     _require_checkout(project, "refresh")
     _require_kernel_libraries("refresh")
-    from triton_measured.gpu_job.bundle import Request, write_bundle
+    from triton_measured.run.bundle import Request, write_bundle
 
     arguments.bundle = project.root / "gpu-bundle.json"
     request = Request(GPU_RUNS, arguments.topics, models=arguments.release, resume=True)
@@ -286,7 +286,7 @@ def _drift(project: Project, arguments: argparse.Namespace) -> int:
         spread = found.by(clock)
         print(f"{clock.name}, nine in ten of {spread.ratios} ratios stayed within {spread.p90:.1%}")
         if spread.margin != clock.margin:
-            _warn(f"set the margin {clock.name} to {spread.margin} in evidence/clocks.py")
+            _warn(f"set the margin {clock.name} to {spread.margin} in records/clocks.py")
     return 0
 
 

@@ -23,7 +23,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 Server = socket.socket
 

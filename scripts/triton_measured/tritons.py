@@ -6,7 +6,7 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 FOLDER_VARIABLE = "TRITON_MEASURED_TRITONS"  # holds a folder for each version, such as "3.9"
 

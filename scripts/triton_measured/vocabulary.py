@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import torch
 
-from triton_measured.evidence.schema import Level, Row, TimedCase
 from triton_measured.inputs import LAYOUTS, Inputs
+from triton_measured.records.schema import Level, Row, TimedCase
 
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 

@@ -6,7 +6,7 @@ from types import ModuleType
 import torch
 import torch.nn.functional as F
 
-from triton_measured.spec import Experiment, Row, run_race
+from triton_measured.spec import Experiment, Row, run_timer
 
 
 def by_seed(module: ModuleType) -> list[Row]:
@@ -14,7 +14,7 @@ def by_seed(module: ModuleType) -> list[Row]:
     rows: list[Row] = []
     for n in (2**12, 2**26):
         x = torch.ones(n, dtype=torch.bfloat16, device="cuda")
-        race = run_race(
+        race = run_timer(
             {
                 "Ours, with a seed": partial(module.dropout, x, 0.1, 1),
                 "Ours, drawing one": partial(module.dropout, x, 0.1),

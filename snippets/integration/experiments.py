@@ -15,7 +15,7 @@ from triton_measured.spec import (
     Experiment,
     Function,
     Row,
-    run_race,
+    run_timer,
 )
 
 from .spec import (
@@ -24,7 +24,7 @@ from .spec import (
 
 
 def in_a_loop(calls: dict[str, Callable[[], object]]) -> list[Row]:
-    samples = run_race(calls, rounds=5).loop_samples_us(rounds=25)
+    samples = run_timer(calls, rounds=5).loop_samples_us(rounds=25)
     return [{"Call": name, "µs": round(statistics.median(us), 1)} for name, us in samples.items()]
 
 

@@ -13,8 +13,8 @@ from torch.profiler import ProfilerActivity, profile
 
 from triton_measured.spec import Mismatch, Row
 
-from .decode_race import CONTROL, COUNT, PROMPT, decode_race, size_of
-from .yardstick import draw, timed_ms
+from .decode_benchmark import CONTROL, COUNT, PROMPT, decode_runs, size_of
+from .reference import draw, timed_ms
 
 
 def kernels_of(call: Callable[[], Any]) -> list[Any]:
@@ -33,7 +33,7 @@ def busy_us(kernels: list[Any]) -> float:
 
 def ladder(module: ModuleType) -> list[Row]:
     """A later token's launches are those of a call for 4 tokens, less those of a call for 2."""
-    race = decode_race(module)
+    race = decode_runs(module)
     calls = {name: way.generate for name, way in race.generators.items() if name != CONTROL}
     first_ms = {
         name: statistics.median(timed_ms(partial(generate, 1))[0] for _ in range(5))
@@ -72,7 +72,7 @@ SMALL_KERNELS = {
 
 def breakdown(module: ModuleType, name: str) -> list[Row]:
     """The GPU's time in the last steps of a run, by the profiler, as the mean for one step."""
-    decoder, steps = decode_race(module).decoders[name], 8
+    decoder, steps = decode_runs(module).decoders[name], 8
     blocks = decoder.model.blocks
     sizes = {part: size_of([getattr(b, key) for b in blocks]) for key, part in PRODUCTS.items()}
     sizes["Vocabulary head"] = size_of([decoder.model.head])

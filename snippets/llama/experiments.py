@@ -4,9 +4,9 @@ from functools import partial
 
 from triton_measured.spec import Experiment
 
+from .decode_benchmark import INT4, OURS
 from .decode_profile import breakdown, ladder
-from .decode_race import INT4, OURS
-from .training_race import training
+from .training_benchmark import training
 
 curves_table = Experiment("train.py", "curves", lambda module: training(module)[0])
 costs_table = Experiment("train.py", "costs", lambda module: training(module)[1])

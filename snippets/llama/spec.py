@@ -28,9 +28,9 @@ from triton_measured.spec import (
     dtype_name,
 )
 
-from .decode_race import llama_8b_decode
-from .training_race import MOST_GAP
-from .yardstick import InFloat64, dequantized, draw, forced_logits, judge_logits
+from .decode_benchmark import llama_8b_decode
+from .reference import InFloat64, dequantized, draw, forced_logits, judge_logits
+from .training_benchmark import MOST_GAP
 
 # What every check shares
 

@@ -8,8 +8,8 @@ import pytest
 
 from triton_measured.check import links
 from triton_measured.check.cards import CARDS
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
 from triton_measured.verify.checks import unmet_need
 from triton_measured.verify.loading import load_subjects
 

@@ -13,7 +13,7 @@ import pytest
 
 from toy_project import CASE, COSTLY_LAUNCH, DOUBLE, Toy, with_failure
 from triton_measured import cli, pages
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 
 class Outcome(NamedTuple):
@@ -224,7 +224,7 @@ def test_the_named_topics_run_and_decide_the_exit_code(
 ) -> None:
     runner = Mock(return_value=1)
     stand_in = SimpleNamespace(**{command: runner})
-    monkeypatch.setitem(sys.modules, f"triton_measured.gpu_job.{command}", stand_in)
+    monkeypatch.setitem(sys.modules, f"triton_measured.run.{command}", stand_in)
     assert run(command, "scale").code == 1
     runner.assert_called_once_with(toy.project, [toy.project.topics["scale"]])
 
@@ -237,7 +237,7 @@ def test_recording_a_topic_leaves_fresh_drivers_alone(
     toy: Toy, run: Run, monkeypatch: pytest.MonkeyPatch, arguments: list, stale: list, runs: int
 ) -> None:
     checks = SimpleNamespace(record=Mock(return_value=0))
-    monkeypatch.setitem(sys.modules, "triton_measured.gpu_job.record", checks)
+    monkeypatch.setitem(sys.modules, "triton_measured.run.record", checks)
     drivers = Mock(**{"problems.return_value": stale, "record.return_value": toy.root / "runs"})
     monkeypatch.setattr(pages, "drivers", drivers, raising=False)
     assert run("record", *arguments).code == 0

@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from triton_measured.evidence.project import Project
+from triton_measured.bench import contest
 from triton_measured.inputs import Inputs
+from triton_measured.records.project import Project
 from triton_measured.spec import Case, Operation, Snippet, Timed, random
-from triton_measured.timing import contest
 from triton_measured.verify import cuda, trial
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
@@ -66,7 +66,7 @@ def outcomes(subject):
 
 def contest_of(subject, monkeypatch):
     monkeypatch.setattr(contest, "Inputs", lambda name, dtype, _: Inputs(name, dtype, "cpu"))
-    return contest.Contest(Timed("ten", "", random([10]), dtype=torch.float32), [subject])
+    return contest.Benchmark(Timed("ten", "", random([10]), dtype=torch.float32), [subject])
 
 
 @needs_nvcc

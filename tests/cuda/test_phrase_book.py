@@ -4,7 +4,7 @@ import re
 
 import triton.language as tl
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 
 def test_every_primitive_exists():

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 FOLDER = Project.locate().root / "docs/practice/exercises"
 NAMES = sorted(file.parent.name for file in FOLDER.glob("*/cases.py"))

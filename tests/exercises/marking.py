@@ -1,6 +1,6 @@
 """Marking answers as the page would, with no browser."""
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.runtime.local import run_requests
 
 ENTRY = "triton_measured.browser.grading:grade"

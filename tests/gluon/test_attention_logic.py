@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from pretend_hopper import Deadlock, on_a_pretend_hopper
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 PROJECT = Project.locate()
 

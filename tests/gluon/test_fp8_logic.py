@@ -6,7 +6,7 @@ import pytest
 import torch
 from pretend_hopper import on_a_pretend_hopper
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 
 @pytest.mark.parametrize("seed", range(8))

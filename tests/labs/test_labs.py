@@ -11,10 +11,10 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 import forks
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.labs import jupyter, plain
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
 from triton_measured.tritons import environment
 
 FOLDER = Project.locate().root / "docs/practice/labs"

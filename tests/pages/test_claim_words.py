@@ -7,11 +7,11 @@ import pytest
 
 from toy_project import CASE, timing
 from toy_site import with_evidence
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import readings
 from triton_measured.pages.expressions import Evaluation
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.readings import Reading
+from triton_measured.records.errors import ProjectError
 
 COLUMNS = ("µs", "Step, ms", "GB/s", "Tokens a second", "From Python, µs", "Flushed", "Items")
 ROWS = [{"Row": n} | dict.fromkeys(COLUMNS, n) for n in (100, 103, 108, 120)]

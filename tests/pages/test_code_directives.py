@@ -8,7 +8,7 @@ from rendering import elements, read, render
 
 from toy_project import DOUBLE, Toy
 from toy_site import KERNEL
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 NESTED = '''\
 """A docstring."""

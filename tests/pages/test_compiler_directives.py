@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from rendering import elements, read, render
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 SOURCE = "def kernel(x):\n    y = x + 1\n    return y\n"
 RECORDINGS = {

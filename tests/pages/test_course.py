@@ -7,8 +7,8 @@ from bs4 import BeautifulSoup
 from rendering import elements, render
 
 from toy_site import add_lesson
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import course, site
+from triton_measured.records.errors import ProjectError
 
 FIRST = "docs/model/z.md"
 

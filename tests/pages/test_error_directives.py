@@ -6,9 +6,9 @@ import pytest
 from rendering import elements, read, render
 
 from toy_project import Toy
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
-from triton_measured.evidence.schema import CAUGHT, Check
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.records.schema import CAUGHT, Check
 
 FILE = "pitfalls/masks/no_mask.py"
 CODE = """\

@@ -1,7 +1,7 @@
 import pytest
 from rendering import elements, read, render
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 
 @pytest.fixture

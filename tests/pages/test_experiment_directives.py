@@ -4,7 +4,7 @@ import pytest
 from rendering import elements, read, render
 
 from toy_site import KERNEL, with_evidence
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 EXPERIMENTS = {
     "strides": [

@@ -7,17 +7,17 @@ from rendering import elements, read, render, text
 
 from toy_project import CASE, CEILINGS, IMPORTS, Toy, stamped, timing, with_failure
 from toy_site import KERNEL, SWEEP, lesson_html, with_evidence
-from triton_measured.evidence import storage
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import (
+from triton_measured.pages import runner_files, site
+from triton_measured.records import storage
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import (
     BRIEF_ENVIRONMENT,
     CPU_ENVIRONMENTS,
     MEMCHECK_ENVIRONMENTS,
     TIMED_ENVIRONMENT,
 )
-from triton_measured.evidence.results import Results, own_folder
-from triton_measured.evidence.schema import CAUGHT, Check, Record, Runs
-from triton_measured.pages import runner_files, site
+from triton_measured.records.results import Results, own_folder
+from triton_measured.records.schema import CAUGHT, Check, Record, Runs
 
 PATH = "scale/double.py"
 FIGURES = ["::: table double-1m", "::: cases double", '::: chart scale "Elements" metric=time']

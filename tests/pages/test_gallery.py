@@ -9,12 +9,13 @@ from rendering import elements, read, render
 
 from toy_project import CASE, COSTLY_LAUNCH, IMPORTS, Toy, timing
 from toy_site import KERNEL, add_lesson, with_evidence
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.schema import Check, TimedCase
-from triton_measured.pages import catalogue, roofs
+from triton_measured.pages import catalogue
 from triton_measured.pages.measurements import Measurements, Withheld
-from triton_measured.pages.standings import gallery_files
+from triton_measured.pages.roofline import Point, Roof, drawings
+from triton_measured.pages.scoreboard import gallery_files
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.schema import Check, TimedCase
 
 SPEC = "snippets/scale/spec.py"
 EVERYTHING = "::: scoreboard\n::: roofline\n::: gallery"
@@ -224,13 +225,13 @@ def test_fp8_is_held_against_the_best_fp8_rival_of_its_run(toy: Toy):
 @pytest.mark.parametrize("seed", range(20))
 def test_every_dot_is_drawn_within_the_roofline_and_labelled(seed: int):
     draw = random.Random(seed)
-    roof = roofs.Roof(3000, 800)
+    roof = Roof(3000, 800)
     points = []
     for number in range(draw.randint(1, 12)):
         intensity = 10 ** draw.uniform(-2, 5)
         gb_s = draw.uniform(0.01, 1.1) * roof.at(intensity) / intensity * 1e3
-        points.append(roofs.Point(f"kernel-{number}", intensity, gb_s, roof))
-    for svg in roofs.drawings(points):
+        points.append(Point(f"kernel-{number}", intensity, gb_s, roof))
+    for svg in drawings(points):
         width, height = map(float, re.search(r'viewBox="0 0 (\S+) (\S+)"', svg).groups())
         dots = re.findall(r'cx="(\S+)" cy="(\S+)"', svg)
         assert len(dots) == svg.count("tm-roofline__label") == len(points)

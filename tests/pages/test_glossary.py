@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
 from triton_measured.pages.glossary import PAGE, Glossary
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
 
 SOURCE = """\
 # Glossary

@@ -8,7 +8,7 @@ from rendering import elements, read, render
 
 from toy_project import CASE, Toy
 from toy_site import KERNEL, with_evidence
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 CUDA = """\
 // region: kernel

@@ -8,8 +8,8 @@ from rendering import elements, read, render
 
 from toy_project import CASE, COSTLY_LAUNCH, IMPORTS, Toy, timing
 from toy_site import with_evidence
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.figures import typeset
+from triton_measured.records.errors import ProjectError
 
 
 @pytest.mark.parametrize(

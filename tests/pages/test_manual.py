@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages.expressions import function_names
 from triton_measured.pages.registry import all_directives
+from triton_measured.records.project import Project
 
 MANUAL = (Project.locate().root / "docs/reference/directives.md").read_text(encoding="utf-8")
 

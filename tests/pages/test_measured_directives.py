@@ -8,9 +8,9 @@ from rendering import elements, read, render
 
 from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
 from toy_site import KERNEL, LESSON, SWEEP, with_evidence
-from triton_measured.evidence.release import CPU_ENVIRONMENTS
-from triton_measured.evidence.schema import Check
 from triton_measured.pages.charts import Axis, Chart, Series, figure
+from triton_measured.records.release import CPU_ENVIRONMENTS
+from triton_measured.records.schema import Check
 
 MEASURED = [
     '{= time("double-1m", "double") =}',

@@ -7,8 +7,8 @@ import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import site
+from triton_measured.records.errors import ProjectError
 
 LAB = "practice/labs/lab.ipynb"
 TEXT = "# A lab\n\nEach warp reads [the\nlesson](../../lessons/double.md#doubling), or `k[g](x)`."

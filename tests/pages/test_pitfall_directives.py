@@ -7,9 +7,9 @@ from rendering import elements, read, render
 
 from toy_project import Toy
 from toy_site import with_evidence
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
-from triton_measured.evidence.schema import CAUGHT, Check
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.records.schema import CAUGHT, Check
 
 TOPIC = "pitfalls-masks"
 

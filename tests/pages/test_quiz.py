@@ -3,7 +3,7 @@ import re
 import pytest
 from rendering import elements, render
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 QUIZ = """\
 !!! quiz "Why is `x` "doubled"?"

@@ -7,11 +7,11 @@ import pytest
 from toy_project import COSTLY_LAUNCH, Toy, timing, with_failure
 from toy_site import KERNEL
 from triton_measured import cli
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.source import read_source
 from triton_measured.pages import readme
 from triton_measured.pages.measurements import Withheld
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.source import read_source
 
 BEFORE, AFTER = "# Toy\n<!-- figures: double -->\n", "<!-- end of figures -->\nThe end\n"
 OLD = f"{BEFORE}9.99×\n{AFTER}"

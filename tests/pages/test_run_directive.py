@@ -8,8 +8,8 @@ import pytest
 from rendering import elements, read, render, text
 
 from toy_site import lesson_html
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import drivers, runner_files, site
+from triton_measured.records.errors import ProjectError
 from triton_measured.runtime import bundle
 from triton_measured.runtime.archives import unpack
 from triton_measured.runtime.downloads import Unavailable
@@ -109,7 +109,7 @@ def test_a_project_with_no_drivers_fetches_nothing(toy, offline, capsys):
 
 def test_the_site_serves_the_current_files_and_every_licence(toy):
     before = runner_files.files(toy.project)
-    toy.write(EXERCISE, "from triton_measured.verify.faults import faults")
+    toy.write(EXERCISE, "from triton_measured.trace.faults import faults")
     files = runner_files.files(toy.project)
     assert files[runner_files.MANIFEST] != before[runner_files.MANIFEST]
     assert unpack(files["runner/site.zip"]) == bundle.ours(toy.project)

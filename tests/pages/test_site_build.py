@@ -15,8 +15,8 @@ from rendering import text
 
 from toy_project import Toy, with_failure
 from toy_site import KERNEL, lesson_html
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import lesson, site
+from triton_measured.records.errors import ProjectError
 
 PAGE = "docs/lessons/double.md"
 RECORD = "results/h100-triton-3.6/scale.json"
@@ -140,7 +140,7 @@ def test_a_rebuild_drops_a_removed_page_and_keeps_what_was_added(toy: Toy, out: 
 def test_the_real_site_builds_without_torch_or_triton(tmp_path: Path) -> None:
     script = (
         "import sys; sys.modules.update(torch=None, triton=None, numpy=None)\n"
-        "from triton_measured.evidence.project import Project\n"
+        "from triton_measured.records.project import Project\n"
         "from triton_measured.pages import site\n"
         "site.build(Project.locate(), None, release=False)"
     )

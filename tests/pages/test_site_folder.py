@@ -8,8 +8,8 @@ from unittest import mock
 import pytest
 
 from toy_project import Toy
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.site_folder import MANIFEST, files_in, install, write_manifest
+from triton_measured.records.errors import ProjectError
 
 FIRST = {"index.html": "one", "old/index.html": "one", "old/deep/index.html": "one"}
 

@@ -5,11 +5,11 @@ import re
 import pytest
 from rendering import elements
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import expand
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import shlex
 
 import pytest
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages import drivers
+from triton_measured.records.project import Project
 from triton_measured.runtime.local import run_requests
 
 PROJECT = Project.locate()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.runtime.local import run_python, run_requests
 
 COPY = """\

@@ -3,8 +3,8 @@
 Each prints a list of arrays. Their kernels are the snippets' own, where there is one.
 """
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages.excerpts import find_source
+from triton_measured.records.project import Project
 
 IN_THE_PAGE = "from triton_measured.browser.arrays import tensor\n"
 WITH_TORCH = "from torch import tensor\n"

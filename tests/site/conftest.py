@@ -10,8 +10,8 @@ import pytest
 from browsing import DESKTOP, SUB_PATH, Site, Tab, serving
 from playwright.sync_api import Browser, sync_playwright
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages.site import build
+from triton_measured.records.project import Project
 
 FLAGS = [
     "--disable-background-networking",

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from browsing import PHONE, Site, Tab
 from playwright.sync_api import Page, expect
 
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import Results, is_fresh
-from triton_measured.evidence.schema import CAUGHT
+from triton_measured.records.project import Project
+from triton_measured.records.results import Results, is_fresh
+from triton_measured.records.schema import CAUGHT
 
 PROJECT = Project.locate()
 TOPIC = PROJECT.topics["pitfalls-errors"]

@@ -7,8 +7,8 @@ import pytest
 from browsing import DESKTOP, PHONE, Site, Tab
 from playwright.sync_api import expect
 
-from triton_measured.evidence.project import Project
-from triton_measured.pages.standings import gallery_files
+from triton_measured.pages.scoreboard import gallery_files
+from triton_measured.records.project import Project
 
 # The one label that is turned along the slope is in a group, and has no useful box.
 BOXES = """svg => [svg, ...svg.querySelectorAll(":scope > text")].map(

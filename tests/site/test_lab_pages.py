@@ -3,8 +3,8 @@
 import nbformat
 import pytest
 
-from triton_measured.evidence.project import Project
 from triton_measured.labs import plain
+from triton_measured.records.project import Project
 
 
 @pytest.mark.parametrize("name", ["first-kernel", "debugging", "tuning"])

@@ -4,8 +4,8 @@ import pytest
 from browsing import PHONE
 from playwright.sync_api import expect
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages.excerpts import find_source
+from triton_measured.records.project import Project
 
 PAGE = "model/why-triton/"
 

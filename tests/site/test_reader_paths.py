@@ -11,7 +11,7 @@ import pytest
 from browsing import Site, Tab
 from playwright.sync_api import expect
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 
 LESSON = "kernels/vector-add/"
 

@@ -11,8 +11,8 @@ from browsing import DESKTOP, PHONE, Tab, wait_until_quiet
 from playwright.sync_api import expect
 from runners import PATIENCE_MS, PLAYGROUND, Runner
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages import drivers
+from triton_measured.records.project import Project
 from triton_measured.runtime.local import run_requests
 from triton_measured.tritons import environment
 

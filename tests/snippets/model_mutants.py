@@ -4,7 +4,7 @@ import json
 import sys
 from pathlib import Path
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.verify.accuracy import Mismatch
 from triton_measured.verify.loading import load_module, load_subjects
 

@@ -11,7 +11,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.verify import checks
 from triton_measured.verify.loading import Subject, load_subjects
 

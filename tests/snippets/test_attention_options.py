@@ -13,7 +13,7 @@ import triton
 import triton.language as tl
 
 import forks
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
 

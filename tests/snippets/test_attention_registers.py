@@ -11,7 +11,7 @@ import pytest
 import torch
 
 import forks
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
 from triton_measured.verify.machine_code import overwritten_operands, product_loop

@@ -9,9 +9,9 @@ import pytest
 import torch
 
 import forks
-from triton_measured.evidence.imports import imported_names
-from triton_measured.evidence.project import Project
-from triton_measured.pages.standings import gallery_files
+from triton_measured.pages.scoreboard import gallery_files
+from triton_measured.records.imports import imported_names
+from triton_measured.records.project import Project
 from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_subjects
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
-from triton_measured.evidence.results import Results
-from triton_measured.gpu_job.record import cpu_record
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
+from triton_measured.records.results import Results
+from triton_measured.run.record import cpu_record
 
 PROJECT = Project.locate()
 RESULTS = Results(PROJECT)

@@ -15,10 +15,10 @@ import torch
 import torch.nn.functional as F
 
 import forks
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
+from triton_measured.trace.tracer import trace
 from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module
-from triton_measured.verify.tracer import trace
 
 
 def snippet(name):

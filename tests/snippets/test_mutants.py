@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import forks
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.tritons import environment
 
 TOPICS = [

@@ -13,8 +13,8 @@ import triton.language as tl
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import forks
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
 from triton_measured.tritons import environment
 from triton_measured.verify.loading import load_module, load_subjects
 from triton_measured.verify.offline import TARGETS, compiling_for

@@ -13,9 +13,9 @@ from triton.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
 import forks
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
 from triton_measured.inputs import Inputs
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
 from triton_measured.tritons import environment
 from triton_measured.verify.launches import forget_plans
 from triton_measured.verify.loading import load_subjects

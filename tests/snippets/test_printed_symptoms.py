@@ -2,9 +2,9 @@
 
 import pytest
 
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
-from triton_measured.evidence.results import Results
+from triton_measured.records.project import Project
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.records.results import Results
 
 PROJECT = Project.locate()
 

@@ -5,8 +5,8 @@ from types import ModuleType
 import pytest
 import torch
 
-from triton_measured.evidence.project import Project
 from triton_measured.inputs import LAYOUTS, Inputs
+from triton_measured.records.project import Project
 from triton_measured.spec import FLOATS
 from triton_measured.verify.loading import load_module
 

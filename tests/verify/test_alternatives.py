@@ -6,7 +6,7 @@ import pytest
 import torch
 from triton.runtime.errors import OutOfResources
 
-from triton_measured.timing.alternatives import that_fit
+from triton_measured.bench.alternatives import that_fit
 
 
 @pytest.mark.parametrize("in_threads", [False, True])

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import forks
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.release import TRITON_VERSIONS
-from triton_measured.evidence.results import Results
+from triton_measured.records.project import Project
+from triton_measured.records.release import TRITON_VERSIONS
+from triton_measured.records.results import Results
 from triton_measured.tritons import environment
 from triton_measured.verify import compiler_output
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import triton
 
-from triton_measured.evidence.schema import CAUGHT
+from triton_measured.records.schema import CAUGHT
 from triton_measured.spec import Operation, Raises, Snippet
 from triton_measured.verify import errors
 from triton_measured.verify.accuracy import Mismatch

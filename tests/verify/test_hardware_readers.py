@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from triton_measured.timing import profiler
+from triton_measured.bench import profiler
 from triton_measured.verify.machine_code import exponentials
 
 PRINTED = """==PROF== Connected to process 7

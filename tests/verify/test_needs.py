@@ -1,7 +1,7 @@
 """A file for some cards only must refuse the others, and is never shown as passing on them."""
 
-from triton_measured.evidence.project import Project
-from triton_measured.gpu_job.levels import run_level
+from triton_measured.records.project import Project
+from triton_measured.run.levels import run_level
 from triton_measured.spec import prepared
 
 SNIPPET = """

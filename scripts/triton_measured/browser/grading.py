@@ -19,7 +19,7 @@ from triton_measured.browser.grading_cases import Array, Case, Exercise
 from triton_measured.browser.grading_prints import Prints
 from triton_measured.browser.grading_rules import TITLES, Attempt, Problem, problems
 from triton_measured.browser.grading_tensors import Sealed
-from triton_measured.verify.tracer import Budget, Launch, trace
+from triton_measured.trace.tracer import Budget, Launch, trace
 
 Data = dict[str, Any]
 
@@ -27,7 +27,7 @@ BUDGET = Budget(programs=2000, lanes=2**20, operations=50_000)  # for one case
 
 
 @dataclass
-class Outcome:
+class CaseResult:
     call: str  # the case's arguments, in words
     launches: list[Launch]
     printed: str
@@ -73,7 +73,7 @@ def _mark(code: str, exercise: Exercise) -> Data:
 
 def _try(
     exercise: Exercise, case: Case, expected: Array, launch: Any, undo_changes: Callable[[], None]
-) -> Outcome:
+) -> CaseResult:
     arguments = exercise.arguments(case, expected.shape)
     passed = {n: Sealed(n, a) if isinstance(a, np.ndarray) else a for n, a in arguments.items()}
     call = ", ".join(repr(a) if isinstance(a, Sealed) else f"{n}={a}" for n, a in passed.items())
@@ -85,10 +85,10 @@ def _try(
             error = source.describe(raised)
     undo_changes()
     attempt = Attempt(exercise, case, expected, np.asarray(arguments["out"]), launches)
-    return Outcome(call, launches, prints.text(), error, [] if error else problems(attempt))
+    return CaseResult(call, launches, prints.text(), error, [] if error else problems(attempt))
 
 
-def _report(exercise: Exercise, outcomes: list[Outcome]) -> Data:
+def _report(exercise: Exercise, outcomes: list[CaseResult]) -> Data:
     """Shows one case: the one that failed, or else the first."""
     passed, count = outcomes[-1].passed, len(exercise.cases)
     shown = outcomes[0] if passed else outcomes[-1]
@@ -111,7 +111,7 @@ def _report(exercise: Exercise, outcomes: list[Outcome]) -> Data:
     }
 
 
-def _pictures(outcome: Outcome) -> Data:
+def _pictures(outcome: CaseResult) -> Data:
     """Each picture opens at the first program that is to blame, and where it first strays."""
     drawn = running.pictures(outcome.launches)
     blamed = [problem.program for problem in outcome.problems]

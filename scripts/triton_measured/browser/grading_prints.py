@@ -7,7 +7,7 @@ import operator
 import triton.language as tl
 
 from triton_measured.browser.source import is_the_readers
-from triton_measured.verify.accesses import Launch
+from triton_measured.trace.accesses import Launch
 
 MOST = 8000  # characters. The rest is dropped, so that printing cannot fail a right answer.
 

@@ -9,14 +9,14 @@ import numpy as np
 from triton_measured.browser.grading_cases import Array, Case, Exercise
 from triton_measured.browser.memory import address_of
 from triton_measured.browser.source import is_the_readers
-from triton_measured.verify.accesses import Access, Buffer, Launch, Program
-from triton_measured.verify.faults import faults
+from triton_measured.trace.accesses import Access, Buffer, Launch, Program
+from triton_measured.trace.faults import faults
 
 RULES = "practice/exercises/#checking"
 TITLES = {
     "wrong-value": "Wrong value",
     "out-of-bounds": "Out of bounds",
-    "race": "Race",
+    "race": "Timer",
     "undefined": "Undefined lane",
     "unwritten": "Never written",
     "input-changed": "Input changed",

@@ -5,9 +5,9 @@ from typing import Any
 
 from triton_measured.browser import arrays, source
 from triton_measured.browser.isolation import names_restored
-from triton_measured.verify.faults import Fault, faults
-from triton_measured.verify.pictures import picture
-from triton_measured.verify.tracer import Budget, Buffer, Launch, trace
+from triton_measured.trace.faults import Fault, faults
+from triton_measured.trace.pictures import picture
+from triton_measured.trace.tracer import Budget, Buffer, Launch, trace
 
 Data = dict[str, Any]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from triton_measured.browser.interpreter import unwrapped
 from triton_measured.browser.refusals import Refused
-from triton_measured.verify.tracer import TooLarge
+from triton_measured.trace.tracer import TooLarge
 
 FILE = "kernel.py"  # in the run's own folder. Triton reads a kernel's text from its file.
 LONGEST_MESSAGE = 2000

@@ -12,7 +12,7 @@ import torch
 
 from triton_measured.check.cards import listed
 from triton_measured.check.findings import Load, Place
-from triton_measured.verify.accesses import Access, Launch
+from triton_measured.trace.accesses import Access, Launch
 
 VECTOR_BYTES = 16
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from triton_measured import pool
 from triton_measured.check import links, verdicts
 from triton_measured.check.cards import USUAL
-from triton_measured.check.findings import Built, Finding, Job, Outcome, Place, Ran
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.check.findings import Built, Finding, Job, Place, Ran, Summary
+from triton_measured.records.errors import ProjectError
 from triton_measured.tritons import environment
 
 GRACE_S = 15  # for the script's process to start, and to wind up after its own time limit
@@ -25,7 +25,7 @@ def check(
     arguments: Sequence[str] = (),
     targets: Sequence[str] | None = None,
     seconds: int = 60,
-) -> Outcome:
+) -> Summary:
     """Every card in `targets` must take every launch. With None, one of the usual cards must."""
     _require_script(file)
     findings, jobs, runs = _interpret(str(file.absolute()), list(arguments), seconds)
@@ -33,7 +33,7 @@ def check(
     built = _compile(jobs, cards)
     findings += verdicts.judge(jobs, runs, built, needs_all=targets is not None)
 
-    outcome = Outcome(launches=len(runs), versions=len(jobs), targets=cards)
+    outcome = Summary(launches=len(runs), versions=len(jobs), targets=cards)
     outcome.traced = sum(run.is_traced for run in runs)
     outcome.compiled = sum(any(not b.refusal for b in built[job.number].values()) for job in jobs)
     firsts: dict[tuple[Place, str], Finding] = {}

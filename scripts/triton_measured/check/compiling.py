@@ -10,7 +10,7 @@ from typing import IO, Any
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.errors import PTXASError
 
-from triton_measured.check import links, parcels, places
+from triton_measured.check import launch_pickle, links, places
 from triton_measured.check.cards import CARDS
 from triton_measured.check.findings import Built, Finding, Job, Place
 from triton_measured.pool import report
@@ -31,7 +31,7 @@ def main(card: str, jobs: list[Job]) -> None:
 
 def _build(job: Job, target: Target, log: IO[bytes]) -> Built:
     try:
-        function, arguments, options = parcels.unpack(job.parcel)
+        function, arguments, options = launch_pickle.unpack(job.pickled)
     except Exception as error:
         message = f"{job.kernel} could not be handed to the compiler: {places.summary(error)}"
         return Built(Finding("not checked", "compiler", job.place, message, links.COMPILER))
@@ -69,7 +69,7 @@ def _refusal(error: Exception, job: Job, log: str) -> Finding:
             message = f"tl.static_assert failed. {cause.error_message}"
         else:
             message = cause.error_message or message
-        if definition := parcels.definitions.get(cause.src):
+        if definition := launch_pickle.definitions.get(cause.src):
             place = Place(definition.file, definition.line + getattr(cause.node, "lineno", 1) - 1)
     # Where a later pass fails, the exception says only that, and the reason is in the log.
     if not isinstance(error, CompilationError) and (

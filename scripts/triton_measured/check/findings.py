@@ -50,7 +50,7 @@ class Job:
     place: Place  # of the launch
     settings: str  # such as "BLOCK=128, num_warps=4"
     choice: str  # shared by the configurations that one autotuner chooses between
-    parcel: bytes
+    pickled: bytes
     obstacles: tuple[str, ...]  # to vector loads, in words
 
 
@@ -77,7 +77,7 @@ class Built:
 
 
 @dataclass
-class Outcome:
+class Summary:
     findings: list[Finding] = field(default_factory=list)
     allowed: list[Finding] = field(default_factory=list)  # by a comment on their line
     launches: int = 0

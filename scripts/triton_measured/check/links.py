@@ -1,4 +1,4 @@
-"""The page that explains each finding. Those of the tracer's faults are in verify/faults.py."""
+"""The page that explains each finding. Those of the tracer's faults are in trace/faults.py."""
 
 import re
 

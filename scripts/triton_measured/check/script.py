@@ -47,7 +47,7 @@ def main(script: str, arguments: list[str], seconds: int) -> None:
             stream.flush()  # type: ignore[union-attr]
 
     if not isinstance(ending, Stop):
-        for fault, level in watch.holes.remaining():
+        for fault, level in watch.unwritten.remaining():
             watch.report(fault, level)
         for finding in _explain(ending, watch) if ending else _without_launches(watch):
             send(finding)

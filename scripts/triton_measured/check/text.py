@@ -6,14 +6,14 @@ from collections import Counter
 from pathlib import Path
 
 from triton_measured.check.cards import listed
-from triton_measured.check.findings import Finding, Outcome
+from triton_measured.check.findings import Finding, Summary
 
 LOCAL_SITE = "http://127.0.0.1:8000/"
 WIDTH = 80
 _INDENT = " " * 4
 
 
-def describe(outcome: Outcome, site: str = LOCAL_SITE) -> str:
+def describe(outcome: Summary, site: str = LOCAL_SITE) -> str:
     ending = [*_coverage(outcome), _verdict(outcome)]
     if outcome.findings and site == LOCAL_SITE:
         ending.insert(0, "The links work while `triton-measured serve` runs.")
@@ -35,7 +35,7 @@ def _finding(finding: Finding, site: str) -> str:
     return "\n".join([heading, *(_INDENT + detail for detail in details)])
 
 
-def _coverage(outcome: Outcome) -> list[str]:
+def _coverage(outcome: Summary) -> list[str]:
     if not outcome.launches:
         return ["No kernel was traced or compiled."]
     versions = _count(outcome.versions, "version", "versions")
@@ -45,7 +45,7 @@ def _coverage(outcome: Outcome) -> list[str]:
     ]
 
 
-def _verdict(outcome: Outcome) -> str:
+def _verdict(outcome: Summary) -> str:
     levels = Counter(finding.level for finding in outcome.findings)
     if levels["fault"]:
         parts = [f"{_count(levels['fault'], 'fault', 'faults')}."]

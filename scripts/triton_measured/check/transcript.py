@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 from triton_measured.tritons import environment
 
 

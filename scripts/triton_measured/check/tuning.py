@@ -10,8 +10,8 @@ from triton_measured.check import links
 from triton_measured.check.calls import Call
 from triton_measured.check.findings import Finding, Place
 from triton_measured.pool import report as send
-from triton_measured.verify.accesses import Launch
-from triton_measured.verify.faults import Fault, unwritten
+from triton_measured.trace.accesses import Launch
+from triton_measured.trace.faults import Fault, unwritten
 
 
 class Tuning:

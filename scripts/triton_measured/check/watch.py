@@ -12,16 +12,16 @@ import numpy as np
 from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import InterpretedFunction
 
-from triton_measured.check import links, parcels, places
+from triton_measured.check import launch_pickle, links, places
 from triton_measured.check.calls import Call, contiguous_loads
 from triton_measured.check.findings import Finding, Job, Level, Place, Ran
-from triton_measured.check.holes import Holes, marking_empty_tensors
 from triton_measured.check.logic import logic_on_blocks
 from triton_measured.check.tuning import Tuning
+from triton_measured.check.unwritten import Unwritten, marking_empty_tensors
 from triton_measured.pool import report as send
-from triton_measured.verify.faults import Fault, faults
+from triton_measured.trace.faults import Fault, faults
+from triton_measured.trace.tracer import Budget, Launch, TooLarge, trace
 from triton_measured.verify.launches import tuning_with
-from triton_measured.verify.tracer import Budget, Launch, TooLarge, trace
 
 # For each launch.
 BUDGET = Budget(programs=10_000, lanes=2**25, operations=400_000, forecasts=True)
@@ -37,7 +37,7 @@ class Watch:
         self.script = script
         self.launches = 0
         self.is_faithful = True  # whether every launch so far computed what a GPU would
-        self.holes, self.tuning = Holes(), Tuning()
+        self.unwritten, self.tuning = Unwritten(), Tuning()
         self._jobs: dict[str, int | None] = {}  # by version
         self._kernels: list[Any] = []  # kept, as a version holds the kernel's id
         self._interpret = InterpretedFunction.run
@@ -50,7 +50,7 @@ class Watch:
                 self._launch(Call(kernel, arguments, options, place), grid)
 
         with contextlib.ExitStack() as stack:
-            for kind in parcels.KERNEL_TYPES:
+            for kind in launch_pickle.KERNEL_TYPES:
                 stack.enter_context(mock.patch.object(kind, "run", run))
             stack.enter_context(tuning_with(self.tuning.time_trial, self.tuning.around_call))
             stack.enter_context(marking_empty_tensors())
@@ -93,7 +93,7 @@ class Watch:
         for launch in launches:
             is_whole = self._examine(call, launch)
         if not is_whole:
-            self.holes.forget(call.tensors)
+            self.unwritten.forget(call.tensors)
             # A configuration that rules itself out is one that the autotuner skips.
             code = linecache.getline(*failure.place) if failure else ""
             self.is_faithful &= self.tuning.has_choice and "static_assert" in code
@@ -102,8 +102,8 @@ class Watch:
 
     def _pack(self, call: Call) -> int | None:
         try:
-            parcel = parcels.pack(call.kernel, call.arguments, call.options)
-        except parcels.NoSource as name:
+            pickled = launch_pickle.pack(call.kernel, call.arguments, call.options)
+        except launch_pickle.NoSource as name:
             message = f"The compiler reads a kernel's source from its file, and {name} has none."
             send(Finding("fault", "compiler", call.place, message, links.NO_SOURCE))
             return None
@@ -114,7 +114,7 @@ class Watch:
         dtypes = [tensor.dtype for tensor in call.tensors.values()]
         choice = repr((id(call.kernel), dtypes)) if self.tuning.has_choice else ""
         number, obstacles = len(self._jobs), tuple(call.obstacles())
-        send(Job(number, call.name, call.place, call.settings, choice, parcel, obstacles))
+        send(Job(number, call.name, call.place, call.settings, choice, pickled, obstacles))
         return number
 
     def _check_grid(self, call: Call, sizes: tuple[int, ...]) -> None:
@@ -138,7 +138,7 @@ class Watch:
             send(Finding("not checked", "interpreter", place, message, links.INTERPRETER))
         if launch.finished:
             self.tuning.latest = call, launch
-            self.holes.note(launch, call.tensors)
+            self.unwritten.note(launch, call.tensors)
         return launch.finished and not gaps
 
     def _failure(self, call: Call, error: Exception) -> Finding:

@@ -6,9 +6,9 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
 from triton_measured.labs import plain
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
 
 
 def run(labs: list[Path]) -> int:

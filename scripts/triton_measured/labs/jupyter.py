@@ -9,7 +9,7 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError, DeadKernel
 from nbformat import NotebookNode
 from traitlets.config import Config
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 from triton_measured.tritons import environment
 
 RECORDED_ON = "3.9"

@@ -3,7 +3,7 @@
 import io
 import zipfile
 
-from triton_measured.evidence.project import SnippetFile
+from triton_measured.records.project import SnippetFile
 
 
 def archive_path(snippet: SnippetFile) -> str:

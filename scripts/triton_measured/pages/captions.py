@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from triton_measured.evidence.clocks import CLOCKS, Clock
-from triton_measured.evidence.schema import Record
+from triton_measured.records.clocks import CLOCKS, Clock
+from triton_measured.records.schema import Record
 
 
 def tie_rule(clocks: Iterable[Clock] = CLOCKS) -> str:

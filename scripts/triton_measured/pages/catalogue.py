@@ -4,13 +4,13 @@ import ast
 import re
 from dataclasses import dataclass
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, TIMED_ENVIRONMENT
-from triton_measured.evidence.source import parse
 from triton_measured.pages import course
 from triton_measured.pages.measurements import Measurements
-from triton_measured.pages.standings import gallery_files
+from triton_measured.pages.scoreboard import gallery_files
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project, SnippetFile
+from triton_measured.records.release import CPU_ENVIRONMENTS, TIMED_ENVIRONMENT
+from triton_measured.records.source import parse
 
 GALLERY_URL = "kernels/"
 _DTYPES = {

@@ -8,9 +8,9 @@ from typing import Any
 import yaml
 from mkdocs.utils.meta import get_data
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.source import read_source
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.source import read_source
 
 FOLDERS = ("model", "kernels")
 PLACEHOLDER = "course"  # the entry of `nav` that stands for the parts

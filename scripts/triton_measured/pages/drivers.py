@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triton_measured.evidence import storage
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.source import digest, parse, read_source
 from triton_measured.pages.excerpts import Source, find_source
+from triton_measured.records import storage
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project, SnippetFile
+from triton_measured.records.source import digest, parse, read_source
 from triton_measured.runtime.local import run_requests
 
 FOLDER = "docs/practice/drivers"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.source import parse, read_source
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project, SnippetFile
+from triton_measured.records.source import parse, read_source
 
 _MARKER = re.compile(r"\s*(?:#|//) ?(?:region: *(?P<name>\S+)|endregion\b.*?)\s*")
 

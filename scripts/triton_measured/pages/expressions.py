@@ -9,11 +9,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.functions import Functions
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import all_inline_functions
+from triton_measured.records.errors import ProjectError
 
 Value = float | str | bool
 

@@ -12,13 +12,13 @@ from markdown.postprocessors import Postprocessor
 from markdown.preprocessors import Preprocessor
 from markdown.treeprocessors import Treeprocessor
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
 from triton_measured.pages import inline, registry
 from triton_measured.pages.markup import separated, tag
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page, require_no_mistakes
 from triton_measured.pages.quiz import Quizzes
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
 
 
 class Directives(BlockProcessor):

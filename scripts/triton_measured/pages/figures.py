@@ -2,7 +2,7 @@
 
 import re
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 

@@ -2,16 +2,16 @@
 
 from dataclasses import asdict
 
-from triton_measured.evidence import drift, ratios
-from triton_measured.evidence.clocks import GPU, LOOP, Clock, clocks_of
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import TIMED_ENVIRONMENT
-from triton_measured.evidence.schema import Ceilings, Timing
-from triton_measured.evidence.source import code_lines
 from triton_measured.pages import readings
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.measurements import Measured, Measurements, Withheld
 from triton_measured.pages.readings import Reading
+from triton_measured.records import drift, ratios
+from triton_measured.records.clocks import GPU, LOOP, Clock, clocks_of
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import TIMED_ENVIRONMENT
+from triton_measured.records.schema import Ceilings, Timing
+from triton_measured.records.source import code_lines
 
 
 class Functions:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.markup import tag
+from triton_measured.records.errors import ProjectError
 
 PAGE = "reference/glossary.md"
 

@@ -11,14 +11,14 @@ from mkdocs.livereload import LiveReloadServer
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page as SitePage
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import own_folder
 from triton_measured.pages import course, glossary, lesson, runner_files, site_folder
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page, require_no_mistakes
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.results import own_folder
 from triton_measured.runtime import bundle
 
 EXTENSION = "triton_measured.pages.extension"

@@ -8,12 +8,12 @@ from markdown import Markdown
 from markdown.inlinepatterns import InlineProcessor
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.expressions import Evaluation
 from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import tag
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
+from triton_measured.records.errors import ProjectError
 
 
 class Inline(InlineProcessor):

@@ -8,12 +8,12 @@ from markupsafe import Markup
 from mkdocs.structure.files import Files
 from mkdocs.structure.pages import Page as SitePage
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 from triton_measured.pages.markup import separated, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 
 WORDS_A_MINUTE = 200
 _NOT_READ = re.compile(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from triton_measured.evidence import parts, ratios
-from triton_measured.evidence.clocks import GPU, Clock
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project, SnippetFile
-from triton_measured.evidence.release import FULL, REQUIRED, TIMED_ENVIRONMENT, TRITON_VERSIONS
-from triton_measured.evidence.results import Results, is_fresh, own_folder
-from triton_measured.evidence.schema import (
+from triton_measured.records import parts, ratios
+from triton_measured.records.clocks import GPU, Clock
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project, SnippetFile
+from triton_measured.records.release import FULL, REQUIRED, TIMED_ENVIRONMENT, TRITON_VERSIONS
+from triton_measured.records.results import Results, is_fresh, own_folder
+from triton_measured.records.schema import (
     Ceilings,
     Record,
     Row,

@@ -18,8 +18,8 @@ from mkdocs.plugins import event_priority
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.markup import join, tag
+from triton_measured.records.errors import ProjectError
 
 GUIDE = "practice/labs/index.md"
 

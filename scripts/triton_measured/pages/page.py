@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project, SnippetFile
 from triton_measured.pages.markup import tag
 from triton_measured.pages.measurements import Measurements, Withheld
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project, SnippetFile
 
 
 @dataclass

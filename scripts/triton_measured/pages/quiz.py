@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element, SubElement
 from markdown import Markdown
 from markdown.blockprocessors import BlockProcessor
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.page import Page
+from triton_measured.records.errors import ProjectError
 
 _OPTION = re.compile(r"^- \[([ xX])\] +(.+)$", re.MULTILINE)
 

@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from triton_measured.evidence import ratios
-from triton_measured.evidence.clocks import GPU, LOOP, Clock
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records import ratios
+from triton_measured.records.clocks import GPU, LOOP, Clock
+from triton_measured.records.errors import ProjectError
 
 _UNITS = {"rate": r"/s\b|\ba second\b", "time": r"\b[µm]s\b"}
 

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Sequence
 
-from triton_measured.evidence import storage
-from triton_measured.evidence.clocks import CLOCKS
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.ratios import VERDICTS
-from triton_measured.evidence.source import read_source
 from triton_measured.pages.captions import provenance_of_all, tie_rule
 from triton_measured.pages.measurements import Measurements, Withheld
-from triton_measured.pages.standings import Score, Standing, gallery_files, standings
+from triton_measured.pages.scoreboard import Score, Standing, gallery_files, standings
+from triton_measured.records import storage
+from triton_measured.records.clocks import CLOCKS
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.ratios import VERDICTS
+from triton_measured.records.source import read_source
 
 _BLOCK = re.compile(
     r"(?s)<!-- figures: (?P<names>[^\n]*) -->\n(?P<body>.*?)<!-- end of figures -->"

@@ -17,11 +17,11 @@ from typing import TypeVar
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import directives
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.readings import Reading
+from triton_measured.records.errors import ProjectError
 
 Directive = Callable[..., Markup]
 D = TypeVar("D", bound=Directive)

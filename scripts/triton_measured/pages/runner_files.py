@@ -5,8 +5,8 @@ import json
 import sys
 from functools import cache
 
-from triton_measured.evidence.project import Project
 from triton_measured.pages import drivers
+from triton_measured.records.project import Project
 from triton_measured.runtime import bundle, pins
 from triton_measured.runtime.archives import Members, pack
 from triton_measured.runtime.downloads import Unavailable

@@ -11,10 +11,10 @@ from mkdocs.commands import serve as mkdocs_serve
 from mkdocs.config import load_config
 from mkdocs.exceptions import MkDocsException
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
-from triton_measured.evidence.results import Results
 from triton_measured.pages import drivers, runner_files, site_folder
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.results import Results
 
 
 def build(project: Project, site_dir: Path | None = None, release: bool = False) -> Path:

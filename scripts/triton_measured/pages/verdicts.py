@@ -2,12 +2,12 @@
 
 from markupsafe import Markup
 
-from triton_measured.evidence.clocks import Clock
-from triton_measured.evidence.schema import Timing
 from triton_measured.pages.figures import duration
 from triton_measured.pages.markup import Content, badge, beneath, tag
 from triton_measured.pages.measurements import Measured
-from triton_measured.pages.standings import Score
+from triton_measured.pages.scoreboard import Score
+from triton_measured.records.clocks import Clock
+from triton_measured.records.schema import Timing
 
 
 def ratio_and_verdict(score: Score) -> Content:

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from triton_measured.evidence.project import Project
+from triton_measured.records.project import Project
 from triton_measured.runtime import pins
 from triton_measured.runtime.archives import Members, unpack
 from triton_measured.runtime.downloads import fetch

@@ -12,7 +12,7 @@ from http.client import HTTPException
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from triton_measured.evidence.errors import ProjectError
+from triton_measured.records.errors import ProjectError
 from triton_measured.runtime.archives import pack, unpack
 from triton_measured.runtime.pins import Pin
 

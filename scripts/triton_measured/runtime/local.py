@@ -9,8 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import Project
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
 from triton_measured.runtime import bundle
 
 TIME_OUT_S = 600

@@ -1,1 +1,1 @@
-"""Accuracy, tracing and offline compilation. Needs torch and triton."""
+"""Accuracy, guard bands and offline compilation. Needs torch and triton."""

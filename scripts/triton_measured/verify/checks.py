@@ -7,8 +7,8 @@ from functools import partial
 
 import torch
 
-from triton_measured.evidence.schema import CAUGHT, Check, Level
 from triton_measured.inputs import Inputs
+from triton_measured.records.schema import CAUGHT, Check, Level
 from triton_measured.verify import errors
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
 from triton_measured.verify.in_models import settings

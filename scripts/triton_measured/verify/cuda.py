@@ -16,8 +16,8 @@ from typing import Any
 import torch
 import triton
 
-from triton_measured.evidence.source import digest, read_source
 from triton_measured.inputs import Inputs
+from triton_measured.records.source import digest, read_source
 from triton_measured.verify.accuracy import Accuracy, Mismatch, Skipped
 from triton_measured.verify.checks import Attempt, Planned
 from triton_measured.verify.loading import Subject

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import triton
 
-from triton_measured.evidence.schema import CAUGHT, Level
+from triton_measured.records.schema import CAUGHT, Level
 from triton_measured.tritons import environment
 from triton_measured.verify.accuracy import Mismatch
 from triton_measured.verify.loading import run_as_script

@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import TypeVar
 from unittest import mock
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile, Topic
-from triton_measured.evidence.source import digest, read_source
-from triton_measured.evidence.spec_text import DECLARING_FILES
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile, Topic
+from triton_measured.records.source import digest, read_source
+from triton_measured.records.spec_text import DECLARING_FILES
 from triton_measured.vocabulary import Experiment, Function, Recording, Snippet
 
 T = TypeVar("T", Snippet, Recording, Experiment)

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 from triton_measured.inputs import Inputs
+from triton_measured.trace.tracer import trace
 from triton_measured.verify import accuracy
 from triton_measured.verify.accuracy import Accuracy, Mismatch
 from triton_measured.verify.guards import guarded_outputs
 from triton_measured.verify.loading import Subject
-from triton_measured.verify.tracer import trace
 from triton_measured.vocabulary import Case, Function, Operation
 
 Tensors = dict[str, torch.Tensor]  # "output", "gradient 0", ...

@@ -6,9 +6,6 @@ from itertools import groupby
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import TRITON_VERSIONS
-from triton_measured.evidence.schema import Row
 from triton_measured.pages.directives.experiments import Experiment
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.listings import highlighted, listing
@@ -16,6 +13,9 @@ from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import TRITON_VERSIONS
+from triton_measured.records.schema import Row
 
 LATEST = TRITON_VERSIONS[-1]
 COMPILED = f"Compiled by Triton {LATEST} on a machine with no GPU."

@@ -6,16 +6,16 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
-from triton_measured.evidence.schema import CAUGHT, Level
 from triton_measured.pages.excerpts import Source, find_source
 from triton_measured.pages.listings import code_block, highlighted, line, listing
 from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
+from triton_measured.records.schema import CAUGHT, Level
 
 Messages = dict[str, str]  # Triton version → its message; a version that raised none is absent
 

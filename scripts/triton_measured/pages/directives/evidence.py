@@ -5,21 +5,21 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.release import (
-    CPU_ENVIRONMENTS,
-    GPU_ENVIRONMENTS,
-    MEMCHECK_ENVIRONMENTS,
-    TIMED_ENVIRONMENT,
-    TRITON_VERSIONS,
-)
-from triton_measured.evidence.schema import CAUGHT, Check, Level, Record
 from triton_measured.pages.captions import day
 from triton_measured.pages.figures import duration, relative_error
 from triton_measured.pages.markup import Content, row, separated, table, tag
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.release import (
+    CPU_ENVIRONMENTS,
+    GPU_ENVIRONMENTS,
+    MEMCHECK_ENVIRONMENTS,
+    TIMED_ENVIRONMENT,
+    TRITON_VERSIONS,
+)
+from triton_measured.records.schema import CAUGHT, Check, Level, Record
 
 _OUTCOMES = {
     "passed": "passed",

@@ -5,13 +5,13 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.source import parse, read_source
 from triton_measured.pages import runner_files
 from triton_measured.pages.listings import code_block, highlighted_python, line
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.source import parse, read_source
 from triton_measured.runtime.bundle import EXERCISES
 
 

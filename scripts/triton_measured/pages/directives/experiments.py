@@ -6,8 +6,6 @@ from decimal import Decimal
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.schema import Row
 from triton_measured.pages import charts, markup
 from triton_measured.pages.captions import provenance
 from triton_measured.pages.charts import Axis, Chart, Series
@@ -17,6 +15,8 @@ from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
 from triton_measured.pages.readings import Reading, in_column
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.schema import Row
 
 _LOG_WORDS = {
     "": "",

@@ -4,8 +4,6 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
-from triton_measured.evidence.clocks import CLOCKS
-from triton_measured.evidence.project import SnippetFile
 from triton_measured.pages import catalogue, listings
 from triton_measured.pages.captions import provenance
 from triton_measured.pages.figures import memory
@@ -13,8 +11,10 @@ from triton_measured.pages.markup import Content, beneath, labelled_cells, table
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
-from triton_measured.pages.standings import Score, Standing, standings
+from triton_measured.pages.scoreboard import Score, Standing, standings
 from triton_measured.pages.verdicts import result
+from triton_measured.records.clocks import CLOCKS
+from triton_measured.records.project import SnippetFile
 
 _HEADINGS = ("Case", *(clock.heading for clock in CLOCKS), "Memory")
 

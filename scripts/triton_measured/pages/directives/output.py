@@ -2,8 +2,6 @@
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 from triton_measured.pages.directives.compiler import fact
 from triton_measured.pages.directives.experiments import Experiment, cell
 from triton_measured.pages.excerpts import find_source
@@ -11,6 +9,8 @@ from triton_measured.pages.listings import code_block, highlighted, line
 from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS, TRITON_VERSIONS
 
 _ENVIRONMENTS = {"cpu": CPU_ENVIRONMENTS, "gpu": GPU_ENVIRONMENTS}
 

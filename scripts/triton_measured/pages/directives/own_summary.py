@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from triton_measured.evidence.clocks import CLOCKS
-from triton_measured.evidence.project import SnippetFile
 from triton_measured.pages import markup
 from triton_measured.pages.markup import Content, beneath, join, labelled_cells, tag
 from triton_measured.pages.measurements import Measurements, OwnCard, Withheld
@@ -13,6 +11,8 @@ from triton_measured.pages.own_cards import labelled
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
 from triton_measured.pages.verdicts import result
+from triton_measured.records.clocks import CLOCKS
+from triton_measured.records.project import SnippetFile
 
 _HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
 

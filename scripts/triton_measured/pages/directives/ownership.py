@@ -5,12 +5,12 @@ docs/assets/ownership.js makes it interactive, and takes in the definition list 
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.excerpts import Source, find_source
 from triton_measured.pages.listings import code_block, highlighted, listing
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
 
 _PARTS = ("kernel", "launch")
 

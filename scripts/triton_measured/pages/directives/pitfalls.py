@@ -2,14 +2,14 @@
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
-from triton_measured.evidence.schema import CAUGHT, Check, Level
 from triton_measured.pages.markup import Content, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.release import CPU_ENVIRONMENTS, GPU_ENVIRONMENTS
+from triton_measured.records.schema import CAUGHT, Check, Level
 
 _LEVELS: dict[Level, str] = {"interpreted": "Interpreter", "compiled": "Compiler", "gpu": "GPU"}
 

@@ -4,17 +4,18 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from triton_measured.evidence import ratios
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.schema import Timing
-from triton_measured.pages import catalogue, roofs
+from triton_measured.pages import catalogue
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import Content, row, table, tag
 from triton_measured.pages.measurements import Measured, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
-from triton_measured.pages.standings import arithmetic_ceiling, is_fp8, standing
+from triton_measured.pages.roofline import Point, Roof, drawings
+from triton_measured.pages.scoreboard import arithmetic_ceiling, is_fp8, standing
+from triton_measured.records import ratios
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.schema import Timing
 
 _Timed = tuple[str, Measured, Timing]  # with its label
 
@@ -41,14 +42,14 @@ def _named(page: Page, words: str) -> _Timed:
     return label, *page.measurements.timing(name, who)
 
 
-def _point(label: str, measured: Measured, timing: Timing) -> roofs.Point:
+def _point(label: str, measured: Measured, timing: Timing) -> Point:
     case = measured.case
     if not case.useful_bytes or (case.bound == "compute" and not case.flops):
         raise ProjectError(f"{case.name} must count its bytes, and its FLOPs if they limit it")
     name = "fp8" if is_fp8(measured) else ""
-    roof = roofs.Roof(measured.ceilings.copy_gb_s, arithmetic_ceiling(measured), name)
+    roof = Roof(measured.ceilings.copy_gb_s, arithmetic_ceiling(measured), name)
     gb_s = ratios.gb_per_s(case, timing.time_us)
-    return roofs.Point(label, case.flops / case.useful_bytes, gb_s, roof)
+    return Point(label, case.flops / case.useful_bytes, gb_s, roof)
 
 
 def _figure(timed: Sequence[_Timed], remarks: Content = None) -> Markup:
@@ -73,7 +74,7 @@ def _figure(timed: Sequence[_Timed], remarks: Content = None) -> Markup:
         remarks,
     ]
     parts = (
-        roofs.drawings(points),
+        drawings(points),
         tag("details", tag("summary", "The numbers"), numbers, class_="tm-fold"),
         tag("figcaption", caption),
     )

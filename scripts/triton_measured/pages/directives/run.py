@@ -2,7 +2,6 @@
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages import drivers, runner_files
 from triton_measured.pages.excerpts import Source
 from triton_measured.pages.listings import code_block, highlighted, line
@@ -10,6 +9,7 @@ from triton_measured.pages.markup import tag, with_code
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
 
 
 @directive

@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 
 from markupsafe import Markup
 
-from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.ratios import VERDICTS
 from triton_measured.pages import catalogue
 from triton_measured.pages.captions import provenance_of_all, tie_rule
 from triton_measured.pages.markup import Content, beneath, table, tag
 from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
-from triton_measured.pages.standings import Score, Standing, gallery_files, standing, standings
+from triton_measured.pages.scoreboard import Score, Standing, gallery_files, standing, standings
 from triton_measured.pages.verdicts import ratio_and_verdict
+from triton_measured.records.clocks import CLOCKS, GPU, LOOP, Clock
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.ratios import VERDICTS
 
 _PADDING = 1.12  # keeps the outermost dots inside their strip
 _MOST_TICKS = 4  # as many as a phone has room for

@@ -4,9 +4,6 @@ from collections.abc import Callable
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.schema import Timing
 from triton_measured.pages import charts
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.charts import Axis, Chart, Series
@@ -16,6 +13,9 @@ from triton_measured.pages.measurements import Measured, Withheld
 from triton_measured.pages.own_cards import also_on_own_cards
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.schema import Timing
 
 Metric = Callable[[Measured, Timing], float]
 

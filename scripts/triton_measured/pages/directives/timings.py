@@ -4,9 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 
 from markupsafe import Markup
 
-from triton_measured.evidence.clocks import Clock, clocks_of
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.schema import Timing
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance, tie_rule
 from triton_measured.pages.figures import memory, relative_error, typeset
@@ -15,8 +12,11 @@ from triton_measured.pages.measurements import Measured, Withheld
 from triton_measured.pages.own_cards import also_on_own_cards
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
-from triton_measured.pages.standings import Score
+from triton_measured.pages.scoreboard import Score
 from triton_measured.pages.verdicts import result, time_and
+from triton_measured.records.clocks import Clock, clocks_of
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.schema import Timing
 
 
 @directive

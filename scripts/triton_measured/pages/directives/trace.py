@@ -1,6 +1,6 @@
 """Which program touches which element: one frame of a recorded picture, and the data for the rest.
 
-verify/pictures.py describes the data. docs/assets/traces.js draws the same markup from it.
+trace/pictures.py describes the data. docs/assets/traces.js draws the same markup from it.
 """
 
 import itertools
@@ -10,10 +10,10 @@ from typing import Any
 
 from markupsafe import Markup
 
-from triton_measured.evidence.errors import ProjectError
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
+from triton_measured.records.errors import ProjectError
 
 Data = dict[str, Any]
 

@@ -5,17 +5,6 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from triton_measured.evidence import parts, ratios
-from triton_measured.evidence.clocks import CLOCKS, GPU, LOOP, Clock
-from triton_measured.evidence.errors import ProjectError
-from triton_measured.evidence.project import SnippetFile
-from triton_measured.evidence.release import (
-    BRIEF,
-    BRIEF_ENVIRONMENT,
-    TIMED_ENVIRONMENT,
-    TRITON_VERSIONS,
-)
-from triton_measured.evidence.schema import Record, TimedCase, Timing
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.figures import duration
@@ -24,6 +13,17 @@ from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records import parts, ratios
+from triton_measured.records.clocks import CLOCKS, GPU, LOOP, Clock
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import SnippetFile
+from triton_measured.records.release import (
+    BRIEF,
+    BRIEF_ENVIRONMENT,
+    TIMED_ENVIRONMENT,
+    TRITON_VERSIONS,
+)
+from triton_measured.records.schema import Record, TimedCase, Timing
 
 OLD, NEW = TRITON_VERSIONS
 _HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
