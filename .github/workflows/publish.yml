@@ -41,23 +41,17 @@ jobs:
           python=$RUNNER_TEMP/venv/bin/python
           "$python" -m pip install 'torch==2.11.*' triton==3.6.0 liger-kernel==0.8.7 \
             'numpy<2.4' pytest pytest-benchmark 'transformers>=5'
-          "$python" -m pip install --no-deps --target "$RUNNER_TEMP/triton-3.9" triton==3.9.0
+          "$python" -m pip install --no-deps --target "$RUNNER_TEMP/tritons/3.9" triton==3.9.0
           echo "PYTHON=$python" >> "$GITHUB_ENV"
-      - name: Check and time on Triton 3.6
-        run: scripts/gpu-ci ${ALL:+"$ALL"} --output gpu-bundle-3.6.json
-      - name: Check on Triton 3.9
-        run: scripts/gpu-ci ${ALL:+"$ALL"} --checks-only --output gpu-bundle-3.9.json
+      - name: Measure all that a release lacks, on both Tritons
+        run: scripts/gpu-ci ${ALL:+"$ALL"} --release
         env:
-          PYTHONPATH: ${{ runner.temp }}/triton-3.9
-      - name: Run the files to copy under memcheck, and time them, on Triton 3.9
-        run: scripts/gpu-ci ${ALL:+"$ALL"} --memcheck --brief --output gpu-bundle-extras.json
-        env:
-          PYTHONPATH: ${{ runner.temp }}/triton-3.9
+          TRITON_MEASURED_TRITONS: ${{ runner.temp }}/tritons
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }} # the bundle of a failed run says what failed
         with:
-          name: gpu-bundles
-          path: gpu-bundle-*.json
+          name: gpu-bundle
+          path: gpu-bundle.json
           overwrite: true
 
   build:
@@ -81,10 +75,10 @@ jobs:
       - uses: actions/download-artifact@v7
         if: needs.measure.result == 'success'
         with:
-          name: gpu-bundles
+          name: gpu-bundle
       - name: Import the new records
         if: needs.measure.result == 'success'
-        run: for bundle in gpu-bundle-*.json; do triton-measured import "$bundle"; done
+        run: triton-measured import gpu-bundle.json
       - uses: actions/configure-pages@v6
         id: pages
       - run: triton-measured build --release -d site
@@ -121,10 +115,10 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/download-artifact@v7
         with:
-          name: gpu-bundles
+          name: gpu-bundle
       - name: Import the new records
         run: |
-          for bundle in gpu-bundle-*.json; do python3 -m triton_measured import "$bundle"; done
+          python3 -m triton_measured import gpu-bundle.json
           python3 -m triton_measured readme
         env:
           PYTHONPATH: scripts

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from triton_measured.bench import contest
+from triton_measured.bench import benchmark
 from triton_measured.inputs import Inputs
 from triton_measured.records.project import Project
 from triton_measured.spec import Case, Operation, Snippet, Timed, random
@@ -64,9 +64,9 @@ def outcomes(subject):
     return {planned.name: planned.run() for planned in cuda.plan(subject, "cpu")}
 
 
-def contest_of(subject, monkeypatch):
-    monkeypatch.setattr(contest, "Inputs", lambda name, dtype, _: Inputs(name, dtype, "cpu"))
-    return contest.Benchmark(Timed("ten", "", random([10]), dtype=torch.float32), [subject])
+def benchmark_of(subject, monkeypatch):
+    monkeypatch.setattr(benchmark, "Inputs", lambda name, dtype, _: Inputs(name, dtype, "cpu"))
+    return benchmark.Benchmark(Timed("ten", "", random([10]), dtype=torch.float32), [subject])
 
 
 @needs_nvcc
@@ -93,7 +93,7 @@ def test_an_edited_file_is_compiled_again_and_its_error_is_shown(source, built_t
 )
 def test_a_wrong_companion_fails_its_cases_and_the_timed_one(source, fault, complaint, monkeypatch):
     subject = subject_with(source, fault)
-    timed = contest_of(subject, monkeypatch).check()["scale.py"]
+    timed = benchmark_of(subject, monkeypatch).check()["scale.py"]
     for check in (outcomes(subject)["scale.cu: ten"], timed):
         assert check.outcome == ("failed" if fault else "passed")
         assert complaint in check.detail
@@ -112,7 +112,7 @@ def test_without_nvcc_the_rival_is_missing_and_its_checks_are_skipped(source, mo
         card.setattr(torch.version, "cuda", "13.0")
         card.setattr(torch.cuda, "get_device_capability", lambda: (9, 0))
         card.setattr(trial, "_bounds_checked", contextlib.nullcontext)
-        assert contest_of(subject, card).missing_rivals == ["CUDA C++"]
+        assert benchmark_of(subject, card).missing_rivals == ["CUDA C++"]
         found = {(check.outcome, check.detail) for check in outcomes(subject).values()}
     assert found == {("skipped", "nvcc is not installed")}
 

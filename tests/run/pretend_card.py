@@ -48,6 +48,6 @@ for patch in (
     mock.patch.multiple(timer, FLUSH_BYTES=2**20, LOOP_ROUNDS=1),
     mock.patch.object(trial, "_bounds_checked", return_value=contextlib.nullcontext()),
     # They name their process.
-    mock.patch.object(ceilings, "measure_ceilings", lambda: Ceilings(float(os.getpid()), 500.0)),
+    mock.patch.multiple(ceilings, measure_ceilings=lambda: Ceilings(float(os.getpid()), 500.0)),
 ):
     patch.start()

@@ -6,30 +6,45 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urldefrag, urljoin
 
+import pytest
 from browsing import PHONE, Site, Tab
 
+from triton_measured.records.project import Project
 
-def test_every_page_passes_axe_in_the_light_theme(site: Site, new_tab: Callable[..., Tab]) -> None:
+DOCS = Project.locate().root / "docs"
+SOURCES = sorted(
+    file.relative_to(DOCS).as_posix()
+    for kind in ("md", "ipynb")
+    for file in DOCS.rglob(f"*.{kind}")
+)
+
+
+def path_of(source: str) -> str:
+    return f"{source.rpartition('.')[0]}/".removesuffix("index/")
+
+
+def test_no_page_lacks_the_two_tests_below(site: Site) -> None:
+    assert sorted(map(path_of, SOURCES)) == sorted(site.page_paths())
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_page_passes_axe_in_the_light_theme(
+    site: Site, new_tab: Callable[..., Tab], source: str
+) -> None:
     tab = new_tab(site, color_scheme="light")
-    violations = []
-    for path in site.page_paths():
-        tab.open(path)
-        violations += [f"/{path}: {found}" for found in tab.axe_violations()]
-    assert violations == []
+    tab.open(path_of(source))
+    assert tab.axe_violations() == []
 
 
-def test_every_page_fits_a_phone_and_passes_axe_in_the_dark_theme(
-    site: Site, new_tab: Callable[..., Tab]
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_page_fits_a_phone_and_passes_axe_in_the_dark_theme(
+    site: Site, new_tab: Callable[..., Tab], source: str
 ) -> None:
     tab = new_tab(site, color_scheme="dark", viewport=PHONE)
-    faults = []
-    for path in site.page_paths():
-        assert tab.open(path).get_attribute("body", "data-md-color-scheme") == "slate"
-        faults += [f"/{path}: {found}" for found in tab.axe_violations()]
-        tab.unfold()
-        if excess := tab.sideways_scroll():
-            faults.append(f"/{path} scrolls sideways by {excess} px")
-    assert faults == []
+    assert tab.open(path_of(source)).get_attribute("body", "data-md-color-scheme") == "slate"
+    assert tab.axe_violations() == []
+    tab.unfold()
+    assert tab.sideways_scroll() == 0
 
 
 def test_one_faint_word_among_many_is_noticed(site: Site, new_tab: Callable[..., Tab]) -> None:

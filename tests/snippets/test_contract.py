@@ -13,7 +13,6 @@ from triton_measured.pages.scoreboard import gallery_files
 from triton_measured.records.imports import imported_names
 from triton_measured.records.project import Project
 from triton_measured.tritons import environment
-from triton_measured.verify.loading import load_subjects
 
 SNIPPETS = Project.locate().snippets
 TO_COPY = [path for path, snippet in SNIPPETS.items() if snippet.role == "copy"]
@@ -59,8 +58,8 @@ def test_no_two_topics_give_a_timed_case_the_same_name():
     """Pages name a case without its topic, so one would show the other's figures."""
     owners = {}
     for topic in Project.locate().topics.values():
-        for timed in (timed for subject in load_subjects(topic) for timed in subject.spec.timed):
-            assert owners.setdefault(timed.name, topic.name) == topic.name, timed.name
+        for name in topic.cases:
+            assert owners.setdefault(name, topic.name) == topic.name, name
     assert owners
 
 

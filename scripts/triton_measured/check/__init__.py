@@ -1,6 +1,6 @@
 """`triton-measured check`: looking for faults in the kernels of a reader's own script.
 
 One process runs the script, once, under the tracer (script.py, watch.py), and packs up each
-distinct launch (launch_pickle.py). Others compile those for each card (compiling.py). The command's own
-process imports no Triton, and only gathers what they send (command.py, verdicts.py, text.py).
+distinct launch (launch_pickle.py). Others compile those for each card (compiling.py). The
+command's own process only gathers what they send (command.py, verdicts.py, text.py).
 """

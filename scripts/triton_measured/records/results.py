@@ -10,7 +10,7 @@ from triton_measured.records import parts, storage
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.merging import joined, only, with_run
 from triton_measured.records.project import Project, SnippetFile
-from triton_measured.records.release import REQUIRED, Scope
+from triton_measured.records.release import CPU, REQUIRED, Scope
 from triton_measured.records.schema import Record, Runs, SnippetEvidence
 
 
@@ -132,9 +132,12 @@ class Results:
             if run and part not in stale and (absent := lacking(snippet, run, part)):
                 missing.append(f"{part} without {' and '.join(absent)}")
 
+        # Only a release measures a model again for the sake of its kernels.
+        cure = "scripts/gpu-ci --release" if snippet.imports and scope != CPU else scope.cure
+
         def problem(kind: Literal["missing", "stale"], words: str, listed: list[str]) -> Problem:
             which = "" if listed == wanted else f" ({', '.join(listed)})"
-            return Problem(kind, f"{name} {words} on {environment}{which}; run {scope.cure}")
+            return Problem(kind, f"{name} {words} on {environment}{which}; run {cure}")
 
         if missing:
             yield problem("missing", "has no evidence", missing)

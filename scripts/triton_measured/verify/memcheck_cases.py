@@ -1,4 +1,4 @@
-"""The launches that memcheck watches: `python -m triton_measured.verify.memcheck_cases ROOT TOPIC LOG`.
+"""What memcheck watches: `python -m triton_measured.verify.memcheck_cases ROOT TOPIC LOG`.
 
 They are the small cases of each file to copy, and last a control, which reads one element too
 many. No result is compared here: the other checks do that.

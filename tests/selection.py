@@ -1,0 +1,66 @@
+"""Which tests a change needs. The slow ones run only when something that they cover has changed."""
+
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PACKAGE = "scripts/triton_measured/"
+PINS = ("pyproject.toml", "requirements", "scripts/setup")
+
+THEME = ("docs/assets/", "docs/.theme/", "mkdocs.yml", f"{PACKAGE}pages/", "tests/site/")
+IN_THE_PAGE = (
+    *(f"{PACKAGE}{folder}/" for folder in ("browser", "runtime", "trace")),
+    *("docs/practice/drivers/", "docs/practice/exercises/", "results/drivers.json"),
+)
+CHECKER = (f"{PACKAGE}verify/", f"{PACKAGE}trace/", "tests/snippets/")
+
+
+def topics(*names):
+    return tuple(f"snippets/{name}/" for name in names)
+
+
+# How a slow test's name begins → how the paths that it covers begin. The first match counts, and
+# a test with none, or with None, always runs. A name in braces is one of the test's parameters.
+COVERS = {
+    # A change to the checks changes the fingerprints in the record, and so the record.
+    "snippets/test_cpu_evidence.py::test_checks": ("{folder}/", "{record}"),
+    "snippets/test_mutants.py::test_every": (*topics("{topic}"), *CHECKER),
+    "snippets/test_mutants.py::test_a_wrongly_wired": (*topics("llama"), *CHECKER),
+    "snippets/test_mutants.py::test_a_fault": (*topics("integration"), *CHECKER),
+    "snippets/test_prepared_launches.py": ("snippets/{path}",),
+    "snippets/test_attention": topics("attention"),
+    "snippets/test_linear_properties.py": topics("linear", "grouped_matmul"),
+    "snippets/test_contract.py::test_the_model": topics("llama"),
+    "gluon/": (*topics("attention", "fp8_matmul"), "tests/gluon/"),
+    "check/test_findings.py::test_no_fault_is_traced": (f"{PACKAGE}check/", f"{PACKAGE}trace/"),
+    "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", "tests/labs/"),
+    "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
+    "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),
+    "site/test_every_page.py::test_no_": None,
+    "site/": (*THEME, *IN_THE_PAGE),
+}
+
+
+def changed_files(since):
+    """Since that commit, or else since this branch left origin/main, or main. None without git."""
+
+    def git(*words):
+        return subprocess.run(["git", *words], cwd=ROOT, capture_output=True, text=True).stdout
+
+    if not (ROOT / ".git").exists():
+        return None
+    bases = [git("merge-base", "HEAD", name).strip() for name in ("origin/main", "main", "HEAD")]
+    base = git("rev-parse", "--verify", "-q", since).strip() if since else next(filter(None, bases))
+    if not base:
+        raise ValueError(f"--since: git knows no commit {since!r}")
+    listed = git("diff", "--name-only", "--no-renames", "-z", base)
+    return (listed + git("ls-files", "--others", "--exclude-standard", "-z")).split("\0")[:-1]
+
+
+def is_needed(test, parameters, changed):
+    """`test` is its name as pytest prints it: tests/FILE::FUNCTION[PARAMETERS]."""
+    matches = (paths for start, paths in COVERS.items() if test.startswith(f"tests/{start}"))
+    if (paths := next(matches, None)) is None:
+        return True
+    covered = (test.partition("::")[0], *PINS, *(path.format(**parameters) for path in paths))
+    return any(file.startswith(covered) for file in changed)
