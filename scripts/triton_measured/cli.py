@@ -20,7 +20,7 @@ from triton_measured.records.bundles import import_bundle
 from triton_measured.records.clocks import CLOCKS
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project
-from triton_measured.records.release import GPU_RUNS
+from triton_measured.records.release import GPU_RUNS, REFERENCE_CARD
 from triton_measured.records.results import Results, own_folder
 from triton_measured.records.source import read_source
 
@@ -257,7 +257,9 @@ def _refresh(project: Project, arguments: argparse.Namespace) -> int:
     from triton_measured.run.bundle import Request, write_bundle
 
     arguments.bundle = project.root / "gpu-bundle.json"
-    request = Request(GPU_RUNS, arguments.topics, models=arguments.release, resume=True)
+    request = Request(
+        GPU_RUNS, arguments.topics, models=arguments.release, resume=True, card=REFERENCE_CARD
+    )
     write_bundle(project, request, arguments.bundle)
     exit_code = _import(project, arguments)
     if not Results(project).problems():

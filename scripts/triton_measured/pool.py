@@ -42,7 +42,7 @@ class Lost(Exception):
 
 
 def server(variables: Mapping[str, str], *modules: str) -> Server:
-    """One that has imported those of the modules that are installed. It ends when we do."""
+    """One that has imported those of the modules that it can. It ends when we do."""
     kept = tuple(item for item in variables.items() if item[0] != "PYTEST_CURRENT_TEST")
     with _starting:
         return _server(kept, modules)
@@ -122,7 +122,7 @@ def serve(modules: list[str]) -> None:
     requests = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for module in modules:
-        with contextlib.suppress(ImportError):
+        with contextlib.suppress(Exception):  # whichever child needs it will meet the error
             importlib.import_module(module)
     gc.freeze()  # or each fork's collector would walk, and so copy, all that has been imported
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # which leaves no zombies

@@ -155,6 +155,15 @@ def test_one_command_leaves_no_evidence_from_a_gpu_missing(card, monkeypatch):
     assert all("cpu-triton" in problem.message for problem in Results(card.project).problems())
 
 
+def test_a_refresh_on_another_card_is_refused_before_it_starts(card, monkeypatch, capsys):
+    card.add("right")
+    monkeypatch.setattr(job.memcheck, "sanitizer_version", str)
+    monkeypatch.setattr(cli, "REFERENCE_CARD", "b200")
+    assert cli.main(["refresh"]) == 1
+    assert "the pages show only b200, and this is NVIDIA H100" in capsys.readouterr().err
+    assert [file.name for file in card.root.iterdir()] == ["snippets"]
+
+
 @pytest.mark.parametrize(
     ("gpu", "slug"),
     [

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from triton_measured.records import storage
 from triton_measured.records.bundles import sound_parts
+from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project
 from triton_measured.records.release import MEMCHECK, Scope
 from triton_measured.records.results import Results
@@ -24,6 +25,7 @@ class Request:
     models: bool = False  # also those that changed only in the kernels that they import
     resume: bool = False  # keep what the bundle holds, and do not repeat it
     seconds: float = math.inf
+    card: str | None = None  # refuse any other
 
 
 def write_bundle(project: Project, request: Request, output: Path) -> Bundle:
@@ -46,6 +48,9 @@ def write_bundle(project: Project, request: Request, output: Path) -> Bundle:
             made = {path: [*evidence.fingerprints] for path, evidence in record.snippets.items()}
             left[key] = work.without(left[key], made)
             records.append(record)
+        for case in record.cases:
+            if case.missing_rivals:
+                print(f"{case.name} ran without {' and '.join(case.missing_rivals)}", flush=True)
         storage.save(bundle(), output)
 
     def lose(run: Run, topic: str, why: str) -> None:
@@ -79,6 +84,11 @@ def _plan(
     runs, topics = [], project.select_topics(request.topics)
     for version, machine in machines.items():
         described, workers = machine.describe()
+        if request.card not in (None, described.card):
+            raise ProjectError(
+                f"the pages show only {request.card}, and this is {described.gpu}; "
+                "`triton-measured measure` times it beside that"
+            )
         for scope in request.scopes[version]:
             libraries = described.libraries | (sanitizer if scope == MEMCHECK else {})
             environment = replace(described, kind=scope.kind, libraries=libraries)

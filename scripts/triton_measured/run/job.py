@@ -12,6 +12,7 @@ from itertools import chain
 
 from triton_measured import pool
 from triton_measured.records import parts
+from triton_measured.records.errors import ProjectError
 from triton_measured.records.merging import joined
 from triton_measured.records.project import Project
 from triton_measured.records.release import MEMCHECK, Scope
@@ -39,7 +40,10 @@ class Machine:
 
     def describe(self) -> tuple[Environment, int]:
         with pool.Child(self.server, f"{__package__}.machine:describe") as child:
-            described: tuple[Environment, int] = child.receive(TIME_OUT_S)
+            try:
+                described: tuple[Environment, int] = child.receive(TIME_OUT_S)
+            except pool.Lost as fault:
+                raise ProjectError(f"the GPU could not be started: {fault}") from fault
         return described
 
 
