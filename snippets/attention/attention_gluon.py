@@ -262,7 +262,7 @@ def multiprocessors(device: torch.device) -> int:
 
 
 def describe(x: Tensor, rows: int) -> TensorDescriptor:
-    x = x.clone() if x.data_ptr() % 16 else x  # the copy engine needs an aligned address
+    x = x.clone() if x.data_ptr() % 16 else x  # TMA needs an aligned address
     return TensorDescriptor.from_tensor(x.view(-1, x.shape[3]), [rows, x.shape[3]], LAYOUT)
 
 

@@ -135,7 +135,7 @@ def attention_kernel(q_desc, k_desc, v_desc, out_desc, n_tiles, unit):
 
     # region: store
     q_tile.store(scale_rows(out, 1 / total).to(q.dtype))
-    hopper.fence_async_shared()  # lets the copy engine see what this thread wrote
+    hopper.fence_async_shared()  # lets TMA see what this thread wrote
     wait_for_warps()
     copy_out(out_desc, [q_row, 0], q_tile)
     tma.store_wait(0)

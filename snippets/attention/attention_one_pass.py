@@ -2,6 +2,8 @@
 
 q, k, v: [B, H, N, D], contiguous and of one dtype (fp16 or bf16). N is a multiple of 64,
 and D is 16, 32, 64 or 128. No mask, and no gradient. attention.py takes the rest.
+
+Most attention kernels call top, total, out and shrink by the names m_i, l_i, acc and alpha.
 """
 
 import torch

@@ -1,4 +1,4 @@
-"""What is in a masked lane? The kernel loads a short vector, and stores the whole block.
+"""What is in a masked element? The kernel loads a short vector, and stores the whole block.
 
 x: a contiguous vector of 1 to 32,768 elements. Returns it padded to a power of two with the
 filler. With a filler of None the padding is undefined. No gradient.
@@ -15,7 +15,7 @@ INTERPRETED = triton.knobs.runtime.interpret
 def pad_kernel(x_ptr, out_ptr, n, FILLER: tl.constexpr, BLOCK: tl.constexpr):
     offsets = tl.arange(0, BLOCK)
     x = tl.load(x_ptr + offsets, mask=offsets < n, other=FILLER)
-    tl.store(out_ptr + offsets, x)  # out has room for every lane
+    tl.store(out_ptr + offsets, x)  # out has room for every element
 
 
 def pad(x: torch.Tensor, filler: float | None) -> torch.Tensor:

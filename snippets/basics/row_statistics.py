@@ -1,4 +1,4 @@
-"""The maximum, mean and variance of each row: three reductions that each treat masked lanes apart.
+"""The maximum, mean and variance of each row: three reductions that each need their own filler.
 
 x: a contiguous fp32 matrix of finite values, with rows of 1 to 32,768 elements.
 Returns three vectors. The variance divides by the row's length. No gradient.

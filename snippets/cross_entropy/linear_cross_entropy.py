@@ -1,4 +1,4 @@
-"""A language model's output layer and its mean cross-entropy loss, without holding all the logits.
+"""Fused linear cross-entropy: an output layer and its mean loss, without holding all the logits.
 
 x: [..., H]. weight: [V, H], of the same dtype (fp32, fp16 or bf16); under autocast both are cast to
 its dtype. target: integers [...]. Returns F.cross_entropy(x @ weight.T, target) in fp32.

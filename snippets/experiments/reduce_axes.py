@@ -1,4 +1,4 @@
-"""Three reductions of one tile: along its rows, down its columns, and over a choice of lanes.
+"""Three reductions of one tile: along its rows, down its columns, and over a choice of elements.
 
 x: a contiguous fp32 matrix, small enough for one program.
 Returns each row's maximum, each column's sum, and the sum of each row's positive elements.

@@ -113,7 +113,7 @@ def quantize(x: Tensor, dim: int | None = None) -> tuple[Tensor, Tensor]:
 
 
 def is_describable(matrix: Tensor) -> bool:
-    """Whether the copy engine can address it: contiguous rows that start 16 bytes aligned."""
+    """Whether TMA can address it: contiguous rows that start 16 bytes aligned."""
     pitch = matrix.stride(0) * matrix.itemsize
     return matrix.stride(1) == 1 and pitch > 0 and pitch % 16 == 0 and matrix.data_ptr() % 16 == 0
 

@@ -1,4 +1,4 @@
-"""A matrix product for each group of rows, in one launch: the core of a mixture of experts.
+"""Grouped GEMM for a mixture of experts (MoE): a product for each group of rows, in one launch.
 
 x: [M, K], sorted by group. weights: [G, K, N]. Both of one dtype (fp32, fp16 or bf16), in any
 layout. offsets: [G], int32 or int64, the row at which each group ends, as for torch._grouped_mm.
@@ -135,7 +135,7 @@ def fill_rest(y_ptr, M, N, first_row, value, BLOCK: tl.constexpr):
 
 @lru_cache
 def descriptor_slots(device: torch.device) -> int:
-    """The card's multiprocessors, or 0 if it lacks the copy engine or the room for the tiles."""
+    """The card's multiprocessors, or 0 if it lacks TMA or the room for the tiles."""
     if INTERPRETED:
         return 4
     card = torch.cuda.get_device_properties(device)
@@ -143,7 +143,7 @@ def descriptor_slots(device: torch.device) -> int:
 
 
 def is_describable(tensor: Tensor) -> bool:
-    """Whether the copy engine can address it: 16-bit elements in rows aligned to 16 bytes."""
+    """Whether TMA can address it: 16-bit elements in rows aligned to 16 bytes."""
     *pitches, step = tensor.stride()
     aligned = tensor.data_ptr() % 16 == 0 and all(p > 0 and p % 8 == 0 for p in pitches)
     return tensor.itemsize == 2 and step == 1 and aligned and tensor.numel() > 0

@@ -94,7 +94,7 @@ def layer_norm_kernel(
             total += row_sums(load_tile(x_ptr, x_strides, rows, start + cols, n_rows, n_cols))
     # region: moments
     mean = tl.div_rn(total, tl.cast(n_cols, tl.float32))
-    centred = tl.where(cols < n_cols, x - mean, 0.0)  # the empty lanes would each add mean ** 2
+    centred = tl.where(cols < n_cols, x - mean, 0.0)  # masked elements would each add mean ** 2
     squares = row_sums(centred * centred)
     # endregion
     if not HELD:

@@ -218,7 +218,7 @@ def best_tile(M: int, N: int, slots: int, with_descriptors: bool) -> Tile:
 
 @lru_cache
 def card_of(device: torch.device) -> tuple[int, bool]:
-    """Its multiprocessors, and whether it has the copy engine and the room for DESCRIPTOR_TILES."""
+    """Its multiprocessors, and whether it has TMA and the room for DESCRIPTOR_TILES."""
     if INTERPRETED:
         return 4, True
     card = torch.cuda.get_device_properties(device)
@@ -226,7 +226,7 @@ def card_of(device: torch.device) -> tuple[int, bool]:
 
 
 def is_describable(matrix: Tensor) -> bool:
-    """Whether the copy engine can address it: 16-bit elements in rows aligned to 16 bytes."""
+    """Whether TMA can address it: 16-bit elements in rows aligned to 16 bytes."""
     pitch, step = matrix.stride()
     aligned = pitch > 0 and pitch % 8 == 0 and matrix.data_ptr() % 16 == 0
     return matrix.itemsize == 2 and step == 1 and aligned and matrix.numel() > 0

@@ -1,4 +1,4 @@
-"""Matrix multiplication for any shape and layout, summed in fp32.
+"""Matrix multiplication (GEMM) for any shape and layout, summed in fp32.
 
 a: [M, K], b: [K, N], of one dtype (fp32, fp16 or bf16) on one device. Returns a @ b as a new
 contiguous tensor. fp32 keeps its full precision unless you pass allow_tf32=True. No gradient.
@@ -125,7 +125,7 @@ def is_column_major(matrix: Tensor) -> bool:
 
 
 def is_describable(matrix: Tensor) -> bool:
-    """Whether the copy engine can address it: 16-bit elements in 16-byte-aligned runs."""
+    """Whether TMA can address it: 16-bit elements in 16-byte-aligned runs."""
     pitch, step = matrix.stride()[::-1] if is_column_major(matrix) else matrix.stride()
     aligned = pitch > 0 and pitch % 8 == 0 and matrix.data_ptr() % 16 == 0
     return matrix.itemsize == 2 and step == 1 and aligned and max(matrix.shape) < 2**30
@@ -215,7 +215,7 @@ def matmul_with_pointers(a: Tensor, b: Tensor, c: Tensor, tf32: bool) -> None:
 
 @lru_cache
 def descriptor_slots(device: torch.device) -> int:
-    """The card's multiprocessors, or 0 if it lacks the copy engine or the room for TILES."""
+    """The card's multiprocessors, or 0 if it lacks TMA or the room for TILES."""
     if INTERPRETED:
         return 4
     card = torch.cuda.get_device_properties(device)

@@ -1,4 +1,4 @@
-"""WRONG ON PURPOSE: a row maximum that uses its masked lanes without saying what they hold.
+"""WRONG ON PURPOSE: a row maximum that uses its masked elements without saying what they hold.
 
 x: a contiguous fp32 matrix. The result is defined only when the width is a power of two.
 """

@@ -1,4 +1,4 @@
-"""Rotary position embeddings: turn pairs of features by an angle that depends on the position.
+"""Rotary position embeddings (RoPE): turn pairs of features by an angle set by the position.
 
 x: [B, H, S, D] of fp32, fp16 or bf16, in any layout. cos, sin: tables [P, R / 2] with R <= D, in
 any of those dtypes. positions: integers [B, S], each a row of the tables. Feature i pairs with

@@ -20,7 +20,7 @@ def softmax_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     cols = tl.arange(0, BLOCK)
     in_row = cols < n_cols
     # region: load
-    # Lanes past the end hold -inf: it never wins the maximum, and its exponential adds nothing.
+    # Elements past the end hold -inf: it never wins the maximum, and its exponential adds 0.
     x = tl.load(x_ptr + row_start + cols, mask=in_row, other=float("-inf")).to(tl.float32)
     # endregion
     # region: compute
