@@ -8,7 +8,7 @@ const SITE_PAGE = /^([a-z0-9-]+\/)+(#[\w-]+)?$/;
 const KINDS = {
   "out-of-bounds": "Out of bounds",
   race: "Race",
-  undefined: "Undefined lane",
+  undefined: "Undefined element",
   unwritten: "Never written",
 };
 

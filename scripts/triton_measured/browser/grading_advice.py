@@ -9,7 +9,7 @@ _INDEX = (
     "indexes a pointer or a block, which a kernel cannot do. To read element i, use "
     "tl.load(x_ptr + i). Square brackets can only add an axis, as in x[:, None]."
 )
-_AND = 'has "and" or "or", which the interpreter does not apply lane by lane. Use & and |.'
+_AND = 'has "and" or "or", which the interpreter does not apply elementwise. Use & and |.'
 _BRACKETS = "needs brackets round each comparison, since & and | bind more tightly than < does."
 
 

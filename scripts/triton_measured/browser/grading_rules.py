@@ -17,7 +17,7 @@ TITLES = {
     "wrong-value": "Wrong value",
     "out-of-bounds": "Out of bounds",
     "race": "Timer",
-    "undefined": "Undefined lane",
+    "undefined": "Undefined element",
     "unwritten": "Never written",
     "input-changed": "Input changed",
     "wasteful": "Right, but it would not scale",
@@ -136,7 +136,7 @@ def _large_blocks(attempt: Attempt) -> Iterator[Problem]:
     most = block * block if attempt.exercise.tiled else block
     for access in (a for launch in attempt.launches for a in launch.accesses):
         if block and access.mask.size > most:
-            message = f"This {access.kind} has {access.mask.size:,} lanes."
+            message = f"This {access.kind} has {access.mask.size:,} elements."
             yield _at(access, "wasteful", f"{message} With block={block}, the limit is {most:,}.")
             return
 

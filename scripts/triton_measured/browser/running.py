@@ -16,7 +16,7 @@ MOST_PICTURES = 4
 MOST_DRAWN = 1000  # loads and stores in one picture
 
 _STRAY = (
-    "Lanes that point outside every tensor were skipped here, as if masked. "
+    "Addresses outside every tensor were skipped here, as if masked. "
     "A GPU would read or overwrite whatever lies there."
 )
 

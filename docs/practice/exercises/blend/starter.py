@@ -9,11 +9,11 @@ def blend_kernel(a_ptr, b_ptr, out_ptr, n, weight, BLOCK: tl.constexpr):
     b_ptr += start
     out_ptr += start
 
-    lanes = tl.arange(0, BLOCK)
-    inside = lanes < n
-    a = tl.load(a_ptr + lanes, mask=inside)
-    b = tl.load(b_ptr + lanes, mask=inside)
-    tl.store(out_ptr + lanes, a + weight * (b - a), mask=inside)
+    places = tl.arange(0, BLOCK)
+    inside = places < n
+    a = tl.load(a_ptr + places, mask=inside)
+    b = tl.load(b_ptr + places, mask=inside)
+    tl.store(out_ptr + places, a + weight * (b - a), mask=inside)
 
 
 def launch(a, b, weight: float, out, block: int) -> None:
