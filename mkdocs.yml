@@ -105,7 +105,8 @@ extra_css:
 
 extra_javascript:
   - assets/accessibility.js
-  - assets/error-search.js
+  - path: assets/search.js
+    type: module
   - assets/charts.js
   - assets/traces.js
   - assets/runner-files.js # made by the build
@@ -119,6 +120,7 @@ extra_javascript:
 hooks:
   - docs/.theme/hooks.py # also watches snippets/ and results/ for live reload
   - docs/.theme/notebook_hooks.py
+  - docs/.theme/search_hooks.py
 
 plugins:
   - mkdocs-jupyter:

@@ -33,6 +33,7 @@ COVERS = {
     "snippets/test_contract.py::test_the_model": topics("llama"),
     "gluon/": (*topics("attention", "fp8_matmul"), "tests/gluon/"),
     "check/test_findings.py::test_no_fault_is_traced": (f"{PACKAGE}check/", f"{PACKAGE}trace/"),
+    "reference/test_error_words.py": ("docs/pitfalls/errors.md", "tests/reference/"),
     "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", "tests/labs/"),
     "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
     "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),

@@ -78,6 +78,14 @@ def test_a_stale_message_is_withheld(toy: Toy) -> None:
     assert "bad size" not in shown
 
 
+def test_quoted_words_stay_text_and_name_their_report(toy: Toy) -> None:
+    page = render(toy, '::: error-words "bad <size>" reported=https://github.com/a/b/issues/1')
+    assert elements(page, "code") == ["bad <size>\n"]
+    assert elements(page, "a") == ["a/b#1"]
+    with pytest.raises(ProjectError, match="address of an issue"):
+        render(toy, "::: error-words bad reported=somewhere")
+
+
 def test_a_fix_shows_only_the_function_that_changes(toy: Toy) -> None:
     toy.write(f"snippets/{FILE}", CODE)
     page = render(toy, "::: error-fix no_mask")

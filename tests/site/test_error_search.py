@@ -1,8 +1,11 @@
 """Pasting an error message into the search box finds its entry in the error index."""
 
+import html
+import json
 import re
 from collections.abc import Callable, Iterator
 
+import pytest
 from browsing import PHONE, Site, Tab
 from playwright.sync_api import Page, expect
 
@@ -19,7 +22,7 @@ Traceback (most recent call last):
     y = my_kernel[grid](x, *rest, n - 1, BLOCK=2**10)
         ^^^^^^^^^^^^^^~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
 """
-HITS = '[aria-label="Matches in the error index"] a'
+HITS = ".tm-hits a"
 OTHER_RESULTS = ".md-search-result__list:last-child > li"
 
 
@@ -37,6 +40,14 @@ def recorded_messages() -> Iterator[tuple[str, str]]:
                     yield anchor(snippet.file.stem), check.detail.removeprefix(CAUGHT)
 
 
+def phrases(site: Site) -> dict[str, list[str]]:
+    text = (site.folder / INDEX / "index.html").read_text(encoding="utf-8")
+    entries = [
+        re.match(r'(?s)(.+?)".*?data-phrases="(.+?)"', e) for e in text.split('<h3 id="')[1:]
+    ]
+    return {entry[1]: json.loads(html.unescape(entry[2])) for entry in entries}
+
+
 def paste(page: Page, text: str) -> None:
     page.get_by_role("textbox", name="Search").fill("")
     expect(page.locator(HITS)).to_have_count(0)
@@ -45,9 +56,17 @@ def paste(page: Page, text: str) -> None:
 
 
 def test_every_file_has_an_entry_named_after_it(site: Site) -> None:
-    html = (site.folder / INDEX / "index.html").read_text(encoding="utf-8")
-    anchors = re.findall(r'<h3 id="([^"]+)"', html)
-    assert sorted(anchors) == sorted(anchor(snippet.file.stem) for snippet in TOPIC.snippets)
+    assert {anchor(snippet.file.stem) for snippet in TOPIC.snippets} <= set(phrases(site))
+
+
+def test_every_phrase_finds_its_entry_and_no_other(site: Site, new_tab: Callable[..., Tab]) -> None:
+    page = new_tab(site).open("")
+    for entry, own in phrases(site).items():
+        for phrase in own:
+            page.get_by_role("textbox", name="Search").fill(f"Error: {phrase.replace('…', 'x')}")
+            hit = page.locator(f'{HITS}[href$="#{entry}"]', has_text=phrase)
+            expect(hit, phrase).to_be_visible()
+            assert page.locator(HITS).count() == 1 + ("outside of the scope" in phrase), phrase
 
 
 def test_every_recorded_message_finds_its_entry(site: Site, new_tab: Callable[..., Tab]) -> None:
@@ -76,7 +95,7 @@ def test_enter_opens_the_entry_of_a_wrapped_message(
 ) -> None:
     page = new_tab(site).open("")
     paste(page, "ValueError: numel (4194304) exceeds triton maxi\nmum tensor numel (1048576)")
-    expect(page.locator(OTHER_RESULTS).first).to_be_visible()
+    expect(page.locator(HITS)).to_be_visible()
     page.keyboard.press("Enter")
     page.wait_for_url(f"{site.url}{INDEX}#block-too-large")
 
@@ -92,11 +111,43 @@ def test_a_message_entered_with_no_key_press_is_found_on_a_phone(
     page.wait_for_url(f"{site.url}{INDEX}#break-in-a-loop")
 
 
-def test_an_unknown_traceback_is_searched_by_its_last_line(
+@pytest.mark.parametrize("width", [390, 820, 1366])
+def test_a_result_on_this_page_comes_into_view(
+    site: Site, new_tab: Callable[..., Tab], width: int
+) -> None:
+    page = new_tab(site, viewport={"width": width, "height": 800}).open(f"{INDEX}#no-grid")
+    shared_memory = ("out of resource: shared memory", "out-of-shared-memory")
+    for message, entry in [
+        shared_memory,
+        shared_memory,
+        ("Loop-carried variable", "loop-changes-type"),
+    ]:
+        page.evaluate("scrollBy(0, 2000)")
+        if width < 960:
+            page.locator('.md-header__button[for="__search"]').click()
+            expect(page.locator("body")).to_have_attribute("data-md-scrolllock", "")
+        paste(page, message)
+        page.locator(HITS).click()
+        page.wait_for_timeout(600)  # the theme scrolls back after a delay
+        expect(page.locator(f"#{entry}")).to_be_in_viewport()
+        expect(page.locator("#__search")).not_to_be_checked()
+
+
+def test_an_unknown_error_is_told_so_and_shown_nothing_else(
     site: Site, new_tab: Callable[..., Tab]
 ) -> None:
     page = new_tab(site).open("")
     paste(page, FRAMES + 'OddError: "softmax" -> ^ ~\n')
-    expect(page.get_by_role("textbox", name="Search")).to_have_value("OddError softmax")
+    expect(page.locator(HITS)).to_contain_text("no entry")
+    expect(page.locator(OTHER_RESULTS).first).to_be_attached()
+    expect(page.locator(OTHER_RESULTS).first).to_be_hidden()
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"{site.url}practice/check/")
+
+
+def test_a_pasted_sentence_still_finds_pages(site: Site, new_tab: Callable[..., Tab]) -> None:
+    page = new_tab(site).open("")
+    paste(page, "softmax: rows that do not fit")
+    expect(page.locator(HITS)).to_contain_text("no entry")
+    expect(page.locator(OTHER_RESULTS).first).to_be_visible()
     expect(page.locator(OTHER_RESULTS).first).to_contain_text("softmax", ignore_case=True)
-    expect(page.locator(HITS)).to_have_count(0)

@@ -20,6 +20,7 @@ SPILLS = "pitfalls/slow-kernels/#spills"
 
 # What Triton says, and the entry for it in the index of errors.
 KNOWN_ERRORS = {
+    r"num_warps must be a power of 2": "num-warps",
     r"must be a power of 2": "arange-not-power-of-two",
     r"arange's arguments must be": "arange-run-time-size",
     r"maximum tensor numel": "block-too-large",
@@ -39,6 +40,12 @@ KNOWN_ERRORS = {
     r"Loop-carried variable": "loop-changes-type",
     r"Cannot access global variable": "plain-global",
     r"has no attribute 'to'": "to-on-one",
+    r"'__pow__'|for \*\*: 'tensor'": "power",
+    r"NameError\('\w+ is not defined": "name-not-defined",
+    r"between then block|block redefines it as": "branches-differ",
+    r"Shape element \d+ must have type": "shape-not-constant",
+    r"Unsupported function referenced": "plain-function",
+    r"__setitem__ is not supported": "assigning-to-an-element",
     r"The grid must be": "grid-not-a-tuple",
 }
 

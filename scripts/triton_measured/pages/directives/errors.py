@@ -21,6 +21,7 @@ Messages = dict[str, str]  # Triton version → its message; a version that rais
 
 _BETWEEN_CAUSES = re.compile(r"\n\n(?:The above exception was|During handling of) .*\n\n")
 _QUOTED_CODE = (" ", "def ", "^")
+_THREAD = re.compile(r"https://github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)")
 
 
 @directive
@@ -49,6 +50,24 @@ def error_message(
     if interpreter == "show":
         body.append(_in_the_interpreter(_messages(page, found, "interpreted"), phrases))
     return tag("div", body, class_="tm-error", data_phrases=json.dumps(phrases))
+
+
+@directive
+def error_words(page: Page, phrase: str, *more: str, reported: str = "") -> Markup:
+    """Words of a message that has no file. A test raises each, unless a report is named."""
+    phrases = [phrase, *more]
+    caption: Content = "Part of the message, raised with no GPU"
+    if reported:
+        if not (thread := _THREAD.fullmatch(reported)):
+            raise ProjectError("reported= is the address of an issue or a pull request on GitHub")
+        caption = ["Part of the message, from ", tag("a", "#".join(thread.groups()), href=reported)]
+    figure = tag(
+        "figure",
+        tag("figcaption", tag("span", caption), data_search_exclude=""),
+        code_block([_message_line(one, phrases) for one in phrases]),
+        class_="tm-listing tm-message",
+    )
+    return tag("div", figure, class_="tm-error", data_phrases=json.dumps(phrases))
 
 
 @directive
