@@ -38,6 +38,8 @@ COVERS = {
     "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
     "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),
     "site/test_every_page.py::test_no_": None,
+    "site/test_definition_search.py": ("docs/reference/", *THEME),
+    "site/test_error_search.py": ("docs/pitfalls/errors.md", *THEME),
     "site/": (*THEME, *IN_THE_PAGE),
 }
 

@@ -8,7 +8,7 @@ const PAGE = new URL("../pitfalls/errors/", import.meta.url);
 export const NO_ENTRY = {
   href: new URL("../practice/check/", import.meta.url),
   title: "The error index has no entry for this message",
-  text: "Run triton-measured check on your script. It needs no GPU, and names the line at fault.",
+  text: "Run triton-measured check on your script. It needs no GPU, and can often name the line at fault.",
 };
 
 export const looksLikeError = (text) => /(error|exception|traceback|fatal)\b[^:]{0,30}:\s*\S/i.test(text);

@@ -13,7 +13,12 @@ export const american = (text) =>
     .replace(/(?<=lab|mod|canc)ell/g, "el")
     .replace(/licence/g, "license")
     .replace(/maths/g, "math");
-export const british = (text) => text.toLowerCase().replace(/(?<=\w{3}[iy])z(?=e|ing|ation)/g, "s");
+
+// The theme matches the start of a word, so "quantiz" and "quantis" find every form in both spellings.
+export function spellings(word) {
+  const stem = american(word).match(/^(\w{3,}[iy])z(e[dsr]?|ing|ations?)$/)?.[1];
+  return stem ? [`${stem}z`, `${stem}s`] : [word, american(word)];
+}
 
 export const title = (heading) => heading.textContent.replace("¶", "");
 

@@ -1,7 +1,7 @@
 // Puts definitions and entries of the error index above the results of the theme's own search.
 import { definitionsFor } from "./search-definitions.js";
 import { NO_ENTRY, errorsFor, looksLikeError } from "./search-errors.js";
-import { american, british, words } from "./search-text.js";
+import { spellings, words } from "./search-text.js";
 
 const MOST_WORDS = 12;
 const SENTENCE = 5; // words; a paste this long may be a message that has lost its "Error:"
@@ -57,9 +57,9 @@ update(); // the reader may have typed before this script arrived
 // So it is changed on the way to the theme's worker.
 function forTheTheme(query) {
   const typed = new Set(words(query.toLowerCase()).slice(-MOST_WORDS));
-  const spellings = new Set([...typed].flatMap((word) => [word, american(word), british(word)]));
-  results.classList.toggle("tm-two-spellings", spellings.size > typed.size);
-  return [...spellings].join(" ");
+  const sought = new Set([...typed].flatMap(spellings));
+  results.classList.toggle("tm-two-spellings", sought.size > typed.size);
+  return [...sought].join(" ");
 }
 
 const post = Worker.prototype.postMessage;

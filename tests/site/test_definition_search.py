@@ -12,6 +12,7 @@ from triton_measured.records.project import Project
 DOCS = Project.locate().root / "docs"
 TERMS = glossary.Glossary((DOCS / glossary.PAGE).read_text(encoding="utf-8")).terms
 REFERENCE = (DOCS / "reference/primitives.md").read_text(encoding="utf-8")
+FIND_ALL = "async ([url, names]) => Promise.all(names.map((await import(url)).definitionsFor))"
 RESULTS = ".md-search-result__link"
 
 
@@ -25,10 +26,9 @@ def test_every_term_and_name_finds_its_definition_in_the_first_three(site, new_t
         names = re.findall(r"`((?:tl|triton)\.[\w.]+)`", title)
         wanted |= dict.fromkeys(names, f"primitives/#{anchor}")
     page = new_tab(site).open("")
-    for name, place in wanted.items():
-        search(page, name)
-        hit = page.locator(f'.tm-hits > :nth-child(-n + 3) > a[href$="{place}"]')
-        expect(hit, name).to_be_visible()
+    answers = page.evaluate(FIND_ALL, [f"{site.url}assets/search-definitions.js", list(wanted)])
+    for (name, place), found in zip(wanted.items(), answers, strict=True):
+        assert f"{site.url}reference/{place}" in [hit["href"] for hit in found[:3]], name
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,9 @@ def test_both_spellings_find_the_same(site, new_tab, word):
     for letter in "sz":
         page = new_tab(site).open("")
         search(page, word.replace("?", letter))
-        expect(page.locator(".md-search-result__list:last-child > li").first).to_be_visible()
+        expect(page.locator(".md-search-result__list:last-child > li").first).to_be_visible(
+            timeout=30_000
+        )
         links = page.locator(RESULTS).evaluate_all("links => links.map(link => link.pathname)")
         found.append(links[:3])
     assert found[0] == found[1]

@@ -10,7 +10,7 @@ from browsing import PHONE, Site, Tab
 from playwright.sync_api import Page, expect
 
 from triton_measured.records.project import Project
-from triton_measured.records.results import Results, is_fresh
+from triton_measured.records.results import Results
 from triton_measured.records.schema import CAUGHT
 
 PROJECT = Project.locate()
@@ -23,6 +23,7 @@ Traceback (most recent call last):
         ^^^^^^^^^^^^^^~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~~
 """
 HITS = ".tm-hits a"
+FIND_ALL = "async ([url, texts]) => Promise.all(texts.map((await import(url)).errorsFor))"
 OTHER_RESULTS = ".md-search-result__list:last-child > li"
 
 
@@ -35,7 +36,7 @@ def recorded_messages() -> Iterator[tuple[str, str]]:
     for environment in {name for name, _ in results.runs}:
         for snippet in TOPIC.snippets:
             evidence = results.evidence(snippet, environment)
-            for check in evidence.checks if evidence and is_fresh(snippet, evidence) else []:
+            for check in evidence.checks if evidence else []:
                 if check.detail.startswith(CAUGHT):
                     yield anchor(snippet.file.stem), check.detail.removeprefix(CAUGHT)
 
@@ -61,12 +62,12 @@ def test_every_file_has_an_entry_named_after_it(site: Site) -> None:
 
 def test_every_phrase_finds_its_entry_and_no_other(site: Site, new_tab: Callable[..., Tab]) -> None:
     page = new_tab(site).open("")
-    for entry, own in phrases(site).items():
-        for phrase in own:
-            page.get_by_role("textbox", name="Search").fill(f"Error: {phrase.replace('…', 'x')}")
-            hit = page.locator(f'{HITS}[href$="#{entry}"]', has_text=phrase)
-            expect(hit, phrase).to_be_visible()
-            assert page.locator(HITS).count() == 1 + ("outside of the scope" in phrase), phrase
+    pairs = [(entry, phrase) for entry, own in phrases(site).items() for phrase in own]
+    messages = [FRAMES + phrase.replace("…", "x") for _, phrase in pairs]
+    answers = page.evaluate(FIND_ALL, [f"{site.url}assets/search-errors.js", messages])
+    for (entry, phrase), found in zip(pairs, answers, strict=True):
+        assert f"{site.url}{INDEX}#{entry}" in [hit["href"] for hit in found], phrase
+        assert len(found) == 1 + ("outside of the scope" in phrase), phrase
 
 
 def test_every_recorded_message_finds_its_entry(site: Site, new_tab: Callable[..., Tab]) -> None:
