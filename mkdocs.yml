@@ -1,13 +1,16 @@
 site_name: Triton, Measured
 site_description: Learn Triton GPU programming from kernels that were run, checked and timed.
 site_url: !ENV [SITE_URL, ""]
+repo_url: !ENV [REPO_URL, ""]
 copyright: Text and code under the MIT licence.
 
 nav:
   - Home: index.md
-  - start/getting-started.md
-  - course # stands for the parts below, each with the lessons that name it
-  - kernels/index.md
+  - Course:
+      - start/getting-started.md
+      - course # stands for the parts below, each with the lessons that name it
+  - Kernels:
+      - kernels/index.md
   - Pitfalls:
       - pitfalls/index.md
       - pitfalls/wrong-results.md
@@ -61,7 +64,7 @@ theme:
   features:
     - content.code.copy
     - navigation.footer
-    - navigation.sections
+    - navigation.tabs
     - search.highlight
     - toc.follow
   palette:

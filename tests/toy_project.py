@@ -5,7 +5,13 @@ from pathlib import Path
 
 from triton_measured.records import parts, storage
 from triton_measured.records.project import Project
-from triton_measured.records.release import FULL, MEMCHECK, REQUIRED, TIMED_ENVIRONMENT
+from triton_measured.records.release import (
+    BRIEF_ENVIRONMENT,
+    FULL,
+    MEMCHECK,
+    REQUIRED,
+    TIMED_ENVIRONMENT,
+)
 from triton_measured.records.schema import (
     Bundle,
     Ceilings,
@@ -182,6 +188,11 @@ class Toy:
             self._declare(project, path, "Experiment", evidence.experiments, "experiments.py")
             self._declare(project, path, "Recording", evidence.recordings, "figures.py")
         return self._store(stamped(self.project, record), folder)
+
+    def time(self, *cases) -> None:
+        """With no timing on the newest Triton, which would now give other verdicts."""
+        self.save(replace(self.measure(), cases=list(cases)))
+        (self.root / "results" / BRIEF_ENVIRONMENT / "scale.json").unlink(missing_ok=True)
 
     def declare_cases(self, cases) -> None:
         def listed(path):

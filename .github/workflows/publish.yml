@@ -84,6 +84,7 @@ jobs:
       - run: triton-measured build --release -d site
         env:
           SITE_URL: ${{ steps.pages.outputs.base_url }}/
+          REPO_URL: ${{ github.server_url }}/${{ github.repository }}
       - uses: actions/upload-pages-artifact@v5
         with:
           path: site

@@ -78,6 +78,8 @@ def test_a_diff_leaves_out_the_docstring(toy: Toy) -> None:
 def test_only_a_wrong_file_is_marked_wrong(toy: Toy) -> None:
     assert "Wrong on purpose" in read(toy, "::: file no_mask")
     assert "Wrong on purpose" not in read(toy, "::: file double")
+    assert "double.pyThe one to copy" in read(toy, "::: file double")
+    assert "A step; the one to copy is double.py" in read(toy, "::: diff double triple")
 
 
 def test_output_comes_from_the_chosen_environment(toy: Toy) -> None:

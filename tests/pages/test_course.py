@@ -32,13 +32,19 @@ def test_one_new_file_reaches_the_navigation_the_home_page_and_its_neighbours(to
         page = BeautifulSoup((out / path / "index.html").read_text("utf-8"), "html.parser")
         return [element.get_text(" ", strip=True) for element in page.select(selector)]
 
-    assert found("", ".md-nav__item--section > nav > ul") == ["First New Second", "Third"]
+    assert found("", ".md-nav__item--nested > nav > ul") == ["First New Second", "Third"]
     assert found("", ".tm-parts > ol > li") == [
         "Basics Where to start. First New Second",
         "Advanced Where to go on. Third The kernel gallery",
     ]
     assert found("", '.tm-parts a[href="kernels/new/"]') == ["New"]
     assert found("kernels/new", ".md-footer__link") == ["Previous First", "Next Second"]
+
+
+def test_the_parts_may_lie_within_a_section(toy):
+    nav = course.navigation(toy.project, [{"Course": ["start.md", "course"]}, {"End": "last.md"}])
+    parts = [{"Basics": ["model/z.md", "kernels/b.md"]}, {"Advanced": ["kernels/a.md"]}]
+    assert nav == [{"Course": ["start.md", *parts]}, {"End": "last.md"}]
 
 
 def test_a_part_with_no_lesson_is_left_out(toy):

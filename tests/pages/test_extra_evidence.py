@@ -76,6 +76,46 @@ def test_a_change_must_show_on_the_clock_and_against_the_rival(toy, ours_us, riv
     assert f"|{shown} " in read(toy, "::: version-timings\n::: version-timings show=same")
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "::: table double-1m",
+        "::: cases double",
+        "::: scoreboard",
+        "::: gallery",
+        '{= speedup("double-1m", "double") =}',
+        '{? wins("double-1m", "double") :: wins ?}',
+        '{? wins("double-1m", "double") :: wins by {= speedup("double-1m", "double") =} ?}',
+    ],
+)
+def test_a_reversal_is_flagged_where_the_number_stands(toy: Toy, source: str) -> None:
+    toy.edit("snippets/scale/spec.py", 'role="copy"', 'role="copy", launcher="double"')
+    for environment in (*CPU_ENVIRONMENTS, TIMED_ENVIRONMENT):
+        toy.save(toy.measure("scale", environment))
+    time_briefly(toy, 25.0)
+    flags = [flag.strip("()") for flag in elements(render(toy, source), "mark")]
+    assert flags.count("a loss on Triton 3.9: 0.80× PyTorch") == 1
+
+
+@pytest.mark.parametrize(
+    ("old_us", "ours_us", "rival_us"),
+    [(10, 15, 20), (10, 10, 8), (15, 10, 20)],
+    ids=["still a win", "only the rival changed", "the fastest rival did not run"],
+)
+def test_no_reversal_is_flagged_without_evidence(toy: Toy, old_us, ours_us, rival_us) -> None:
+    case = replace(CASE, snippets=CASE.snippets | {PATH: timing(old_us)})
+    toy.save(replace(toy.measure(), cases=[case]))
+    time_briefly(toy, ours_us, rival_us)
+    assert "tm-reversal" not in render(toy, "::: table double-1m")
+
+
+def test_a_stale_run_flags_no_reversal(toy: Toy) -> None:
+    time_briefly(toy, 25.0)
+    toy.edit(KERNEL, "1024", "2048")
+    toy.save(toy.measure())
+    assert "tm-reversal" not in render(toy, "::: table double-1m")
+
+
 def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
     time_briefly(toy, 12.5, 25.0)
     assert "There are none." in read(toy, "::: version-timings")
@@ -187,3 +227,20 @@ def test_a_release_leaves_own_cards_out(toy: Toy, monkeypatch: pytest.MonkeyPatc
     keep(toy, own_record(toy))
     assert "Your GPU" in lesson_html(site.build(toy.project, toy.root / "local"))
     assert "Your GPU" not in lesson_html(site.build(toy.project, toy.root / "release", True))
+
+
+def test_the_records_are_published_and_a_readers_own_never(toy: Toy) -> None:
+    keep(toy, own_record(toy))
+    results, own = toy.project.results_folder, own_folder(toy.project)
+    records = {file.relative_to(results): file.read_bytes() for file in results.rglob("*.json")}
+    (results / "mine.json").symlink_to(own / TIMED_ENVIRONMENT / "scale.json")
+
+    out = site.build(toy.project, toy.root / "local")
+    published = (out / "results").rglob("*.json")
+    assert {f.relative_to(out / "results"): f.read_bytes() for f in published} == records
+    assert not (out / own.name).exists()
+    for source in FIGURES:
+        ours, _, mine = render(toy, source).partition("Your GPU")
+        assert f'href="results/{TIMED_ENVIRONMENT}/scale.json"' in ours
+        assert mine
+        assert "href" not in mine

@@ -80,7 +80,7 @@ def test_a_number_that_rounds_to_zero_has_no_minus(value, spec, shown):
     ],
 )
 def test_the_best_rival_is_the_fastest_by_the_functions_clock(toy: Toy, expression, shown):
-    toy.save(replace(toy.measure(), cases=[COSTLY_LAUNCH]))
+    toy.time(COSTLY_LAUNCH)
     assert read(toy, f"{{= {expression} =}}") == shown
 
 
@@ -90,7 +90,7 @@ def test_the_best_rival_is_the_fastest_by_the_functions_clock(toy: Toy, expressi
 )
 def test_one_verdict_from_eager_python_holds_and_the_others_give_the_ratio(toy, who, over, true):
     case = replace(COSTLY_LAUNCH, snippets={"scale/double.py": timing(10.0, 55.0)})
-    toy.save(replace(toy.measure(), cases=[case]))
+    toy.time(case)
     arguments = f"('double-1m', '{who}', '{over}')"
     assert read(toy, f"{{? loop_{true}{arguments} :: so ?}}") == "so"
     for false in {"wins", "ties", "loses"} - {true}:

@@ -9,6 +9,7 @@ from rendering import elements, read, render
 from toy_project import CASE, COSTLY_LAUNCH, Toy, timing
 from toy_site import KERNEL, LESSON, SWEEP, with_evidence
 from triton_measured.pages.charts import Axis, Chart, Series, figure
+from triton_measured.pages.figures import memory
 from triton_measured.records.release import CPU_ENVIRONMENTS
 from triton_measured.records.schema import Check
 
@@ -30,7 +31,7 @@ MEASURED = [
 
 def test_a_table_has_every_contender(toy: Toy) -> None:
     case = replace(COSTLY_LAUNCH, missing_rivals=["Liger"])
-    toy.save(replace(toy.measure(), cases=[case]))
+    toy.time(case)
     markup = render(toy, "::: table double-1m")
     assert elements(markup, "tr") == [
         "Contender|On the GPU|From eager Python|Of ceiling|Error|Memory|",
@@ -43,7 +44,7 @@ def test_a_table_has_every_contender(toy: Toy) -> None:
 
 
 def test_cases_names_the_fastest_rival_by_each_clock(toy: Toy) -> None:
-    toy.save(replace(toy.measure(), cases=[COSTLY_LAUNCH]))
+    toy.time(COSTLY_LAUNCH)
     assert elements(render(toy, "::: cases double"), "td")[:2] == [
         "10.0 µs 1.20× win rival: 12.0 µs torch.compile|",
         "50.0 µs 0.50× loss rival: 25.0 µs PyTorch|",
@@ -90,6 +91,26 @@ def test_a_chart_comes_with_its_numbers(toy: Toy, metric: str, ours: str) -> Non
     assert rows[:2] == ["Elements|2¹⁰|2¹⁵|2²⁰|", f"double.py|{ours}"]
     assert [row.split("|")[0] for row in rows[2:]] == ["PyTorch", "torch.compile"]
     assert ("Ceiling: a device copy, 1,000" in markup) == (metric == "rate")
+
+
+def test_a_chart_gives_units_and_shows_a_loss_at_a_small_size(toy: Toy) -> None:
+    markup = render(toy, '::: chart scale "Elements"')
+    assert "double.py\nElements: 2¹⁰\nGB/s: 200" in elements(markup, "title")
+    assert "GB/s" in elements(markup, "details")[0]
+    assert elements(markup, "li")[-3:] == ["2¹⁰ 0.30× loss", "2¹⁵ 0.99× tie", "2²⁰ 1.50× win"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("double", "triple"), ("triple", "double")])
+def test_the_first_file_named_is_drawn_boldest(toy: Toy, first: str, second: str) -> None:
+    both = {"scale/double.py": timing(10.0), "scale/triple.py": timing(11.0)}
+    toy.save(replace(toy.measure(), cases=[replace(c, snippets=both) for c in SWEEP]))
+    markup = render(toy, f"::: chart scale Elements snippets={first},{second}")
+    assert f'ours-0" data-series="{first}.py"' in markup
+
+
+@pytest.mark.parametrize("kib", [2, 8, 16, 32, 64, 128, 192, 512])
+def test_memory_shows_no_digits_that_the_record_lacks(kib: int) -> None:
+    assert memory(round(kib / 1024, 3)) == f"{kib}\u00a0KiB"
 
 
 @pytest.mark.parametrize("is_log", [False, True])
@@ -145,7 +166,7 @@ def test_changing_a_kernel_withholds_its_evidence(toy: Toy) -> None:
     markup = render(toy, "::: evidence double")
     assert "changed since it was measured" in elements(markup, "summary")[0]
     assert "passed" not in markup
-    assert elements(markup, "dt") == ["Reproduce"]
+    assert elements(markup, "dt") == ["Method", "Reproduce"]
 
 
 @pytest.mark.parametrize("source", [*MEASURED, "{= gpu() =}"])

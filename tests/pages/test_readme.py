@@ -28,7 +28,7 @@ def test_the_real_readme_agrees_with_the_records() -> None:
 
 def test_the_command_rewrites_only_the_figures(toy: Toy, monkeypatch, capsys) -> None:
     toy.write("README.md", OLD)
-    toy.save(replace(toy.measure(), cases=[replace(COSTLY_LAUNCH, label="a|<b>")]))
+    toy.time(replace(COSTLY_LAUNCH, label="a|<b>"))
     monkeypatch.setattr(Project, "locate", lambda: toy.project)
     assert [cli.main(["readme"]), cli.main(["readme"])] == [0, 0]
     assert capsys.readouterr().out == "wrote README.md\nREADME.md is up to date\n"
@@ -44,7 +44,7 @@ def test_the_command_rewrites_only_the_figures(toy: Toy, monkeypatch, capsys) ->
 def test_each_column_has_its_own_worst_case(toy: Toy) -> None:
     toy.write("README.md", OLD)
     slow = replace(COSTLY_LAUNCH, name="slow", snippets={"scale/double.py": timing(24.0, 26.0)})
-    toy.save(replace(toy.measure(), cases=[slow, replace(COSTLY_LAUNCH, sweep="Size", size=1)]))
+    toy.time(slow, replace(COSTLY_LAUNCH, sweep="Size", size=1))
     text = readme.regenerated(toy.project)
     assert "| 0.50× torch.compile | 0.96× PyTorch (a tie) |" in text
     assert "| Its worst case | 0.50× torch.compile | 0.50× PyTorch |" in text

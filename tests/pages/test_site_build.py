@@ -50,6 +50,20 @@ def test_a_release_has_the_lesson_its_header_and_its_downloads(toy: Toy, out: Pa
     assert not list(out.rglob("hooks*"))
 
 
+def test_the_address_to_clone_comes_from_the_environment(toy: Toy, out: Path, monkeypatch) -> None:
+    def built() -> str:
+        return text((site.build(toy.project, out) / "last/index.html").read_text("utf-8"))
+
+    toy.write("docs/last.md", "# The end\n\n::: clone\n")
+    monkeypatch.delenv("REPO_URL", raising=False)
+    assert "in the project’s folder" in built()
+    monkeypatch.setenv("REPO_URL", "https://example.org/a/b")
+    assert "git clone https://example.org/a/b triton-measured" in built()
+    monkeypatch.setenv("REPO_URL", "https://me:secret@example.org/a/b")
+    with pytest.raises(ProjectError, match="no user or token"):
+        built()
+
+
 def test_a_changed_kernel_builds_but_is_no_release(toy: Toy, out: Path) -> None:
     toy.edit(KERNEL, "1024", "2048")
     shown = text(lesson_html(site.build(toy.project, out, release=False)))

@@ -32,6 +32,10 @@ class Entry:
         return self.snippet.file.name.replace(".", "-")
 
 
+def card_url(snippet: SnippetFile) -> str:
+    return f"{GALLERY_URL}#{Entry(snippet, None).anchor}"
+
+
 def entries(project: Project) -> list[Entry]:
     """In reading order. A file's lesson is the first under kernels/ that offers it whole."""
     files = {snippet.path: snippet for snippet in gallery_files(project)}

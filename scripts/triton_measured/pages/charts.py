@@ -8,7 +8,7 @@ from itertools import pairwise
 from markupsafe import Markup
 
 from triton_measured.pages.figures import superscript, typeset
-from triton_measured.pages.markup import Content, row, svg_text, table, tag
+from triton_measured.pages.markup import Content, labelled_cells, svg_text, table, tag
 
 # Outlines around the origin. A series differs from the others by shape as well as by colour.
 _MARKERS = (
@@ -35,17 +35,26 @@ class Axis:
     title: str
     is_log: bool = False
 
+    @property
+    def quantity(self) -> str:
+        """The title without its advice, such as "(higher is faster)"."""
+        return self.title.partition(" (")[0]
+
 
 @dataclass(frozen=True)
 class Chart:
     x: Axis
     y: Axis
     series: Sequence[Series]
-    limit: tuple[str, float] | None = None  # a labelled horizontal line
+    limit: tuple[str, float] | None = None  # a horizontal line, which the legend names
 
     @property
     def xs(self) -> list[float]:
         return sorted({x for series in self.series for x in series.points})
+
+    @property
+    def x_labels(self) -> dict[float, str]:
+        return dict(zip(self.xs, _x_labels(self.xs), strict=True))
 
 
 @dataclass(frozen=True)
@@ -59,12 +68,13 @@ class _Layout:
 _LAYOUTS = (_Layout("wide", 680, 350, 1.0), _Layout("narrow", 340, 300, 0.8))
 
 
-def figure(chart: Chart, caption: Content) -> Markup:
+def figure(chart: Chart, caption: Content, summary: Content = None) -> Markup:
     """The chart in a wide and a narrow layout, with its legend and its data as a folded table."""
-    legend = tag("ul", [_legend_entry(series) for series in chart.series], class_="tm-legend")
+    limit = _limit_entry(chart.limit[0]) if chart.limit else None
+    legend = tag("ul", map(_legend_entry, chart.series), limit, class_="tm-legend")
     drawings = [_drawing(chart, layout) for layout in _LAYOUTS]
     data = tag("details", tag("summary", "The numbers"), _data(chart), class_="tm-fold")
-    parts = (drawings, legend, data, tag("figcaption", caption))
+    parts = (drawings, legend, summary, data, tag("figcaption", caption))
     return tag("figure", parts, class_="tm-figure tm-chart", data_search_exclude="")
 
 
@@ -75,9 +85,8 @@ def _drawing(chart: Chart, layout: _Layout) -> Markup:
     left = 10 + _CHARACTER_WIDTH * max(len(_tick_label(tick)) for tick in y_ticks)
     right, top, bottom = layout.width - 2, 30, layout.height - 46
     highest = max(y_ticks[-1], *values)
-    headroom = 16 if chart.limit and highest < 1.08 * max(values) else 0  # for the limit's label
     to_x = _scale(chart.xs[0], chart.xs[-1], left + 12, right - 20, chart.x.is_log)
-    to_y = _scale(y_ticks[0], highest, bottom, top + headroom, chart.y.is_log)
+    to_y = _scale(y_ticks[0], highest, bottom, top, chart.y.is_log)
 
     parts = [
         tag("text", chart.y.title, x=0, y=13, class_="tm-chart__title"),
@@ -89,13 +98,11 @@ def _drawing(chart: Chart, layout: _Layout) -> Markup:
         parts.append(svg_text(_tick_label(tick), left - 7, to_y(tick) + 4, "end"))
     parts += _x_ticks(chart.xs, to_x, bottom)
     if chart.limit:
-        name, value = chart.limit
-        line = f"M{left:.1f} {to_y(value):.1f}H{right}"
+        line = f"M{left:.1f} {to_y(chart.limit[1]):.1f}H{right}"
         parts.append(tag("path", d=line, class_="tm-chart__limit"))
-        parts.append(svg_text(name, left + 2, to_y(value) - 7, "start", "tm-chart__limit-name"))
     # Rivals lie at the back, and the subject on top.
     for series in sorted(chart.series, key=lambda s: (not s.is_rival, s.style == 0)):
-        parts.append(_line(series, to_x, to_y, layout.marker_scale))
+        parts.append(_line(chart, series, to_x, to_y, layout.marker_scale))
     return tag(
         "svg",
         parts,
@@ -168,14 +175,20 @@ def _fit(labels: list[tuple[float, str]]) -> bool:
 
 
 def _line(
-    series: Series, to_x: Callable[[float], float], to_y: Callable[[float], float], scale: float
+    chart: Chart,
+    series: Series,
+    to_x: Callable[[float], float],
+    to_y: Callable[[float], float],
+    scale: float,
 ) -> Markup:
-    places = [(to_x(x), to_y(y), y) for x, y in sorted(series.points.items())]
-    line = tag("polyline", points=" ".join(f"{x:.1f},{y:.1f}" for x, y, _ in places))
-    markers = [
-        _marker(series, x, y, scale, tag("title", f"{series.name}: {typeset(float(value))}"))
-        for x, y, value in places
-    ]
+    points, labels = sorted(series.points.items()), chart.x_labels
+    line = tag("polyline", points=" ".join(f"{to_x(x):.1f},{to_y(y):.1f}" for x, y in points))
+    markers = []
+    for x, y in points:
+        words = f"{chart.x.quantity}: {labels[x]}\n{chart.y.quantity}: {typeset(float(y))}"
+        markers.append(
+            _marker(series, to_x(x), to_y(y), scale, tag("title", f"{series.name}\n{words}"))
+        )
     return tag("g", line, markers, class_=_classes(series), data_series=series.name)
 
 
@@ -201,10 +214,17 @@ def _legend_entry(series: Series) -> Markup:
     return tag("li", tag("span", sample, series.name, data_series=series.name))
 
 
-def _data(chart: Chart) -> Markup:
+def _limit_entry(name: str) -> Markup:
+    line = tag("path", d="M1 7H33", class_="tm-chart__limit")
+    return tag("li", tag("span", tag("svg", line, viewBox="0 0 34 14", aria_hidden="true"), name))
+
+
+def _data(chart: Chart) -> Content:
     """A row a series: there are seldom many points, and names are longer than numbers."""
-    rows = [
-        row(s.name, [typeset(float(s.points[x])) if x in s.points else "–" for x in chart.xs])
-        for s in chart.series
-    ]
-    return table([chart.x.title, *_x_labels(chart.xs)], rows, chart.y.title)
+    labels, rows = chart.x_labels.values(), []
+    for series in chart.series:
+        cells = [typeset(float(series.points[x])) if x in series.points else "–" for x in chart.xs]
+        rows.append(tag("tr", tag("th", series.name, scope="row"), labelled_cells(labels, cells)))
+    title = f"{chart.y.title}, by “{chart.x.title}”"
+    grid = table([chart.x.title, *labels], rows, chart.y.title, "tm-numbers")
+    return [tag("p", title, class_="tm-figure__title"), grid]

@@ -61,7 +61,15 @@ def lessons(project: Project) -> list[Lesson]:
 def navigation(project: Project, nav: list[Any]) -> list[Any]:
     """MkDocs' `nav`, with a section for each part in place of the placeholder."""
     sections = [{part.title: [lesson.path for lesson in part.lessons]} for part in parts(project)]
-    return [entry for item in nav for entry in (sections if item == PLACEHOLDER else [item])]
+
+    def expanded(item: Any) -> Any:
+        if isinstance(item, list):
+            return [
+                new for old in item for new in (sections if old == PLACEHOLDER else [expanded(old)])
+            ]
+        return {title: expanded(v) for title, v in item.items()} if isinstance(item, dict) else item
+
+    return list(expanded(nav))
 
 
 def _summaries(project: Project) -> dict[str, str]:

@@ -64,6 +64,10 @@ class Evaluation:
         except (TypeError, ArithmeticError) as error:
             raise ProjectError(str(error)) from error
 
+    @property
+    def reversals(self) -> str:
+        return "; ".join(dict.fromkeys(self._functions.reversals))
+
     def doubt(self) -> str | None:
         """Why a true claim may not last: it is false once one reading moves by its margin."""
         for call, reading in self._readings.items():

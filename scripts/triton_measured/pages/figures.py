@@ -46,7 +46,9 @@ def duration(microseconds: float) -> str:
 
 def memory(mib: float) -> str:
     if 0 < mib < 1:
-        return f"{typeset(mib * 1024.0)}\u00a0KiB"
+        # A record keeps thousandths of a MiB, so two whole KiB can fit it. Sizes tend to be even.
+        even = 2 * round(mib * 512)
+        return f"{even if round(even / 1024, 3) == mib else round(mib * 1024):,}\u00a0KiB"
     return f"{mib:,.0f}\u00a0MiB" if mib >= 10 else f"{mib:.2g}\u00a0MiB"
 
 

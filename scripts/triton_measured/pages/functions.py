@@ -6,6 +6,7 @@ from triton_measured.pages import readings
 from triton_measured.pages.excerpts import find_source
 from triton_measured.pages.measurements import Measured, Measurements, Withheld
 from triton_measured.pages.readings import Reading
+from triton_measured.pages.version_changes import reversal
 from triton_measured.records import drift, ratios
 from triton_measured.records.clocks import GPU, LOOP, Clock, clocks_of
 from triton_measured.records.errors import ProjectError
@@ -21,6 +22,7 @@ class Functions:
         self._measurements = measurements
         self._project = measurements.project
         self._topic: str | None = None
+        self.reversals: list[str] = []  # of the speed-ups and verdicts that it gave
 
     def time(self, case: str, who: str) -> Reading:
         return Reading(float(self._timed(case, who)[1].time_us), self._clock(case))
@@ -171,6 +173,8 @@ class Functions:
 
     def _speedup(self, case: str, who: str, over: str, clock: Clock) -> Reading:
         ours, other = (self._timed(case, name, clock)[1] for name in (who, over))
+        if words := reversal(self._measurements.case(case), ours, clock, over):
+            self.reversals.append(words)
         return self._rate(case, ratios.speedup(ours, other, clock), clock)
 
     def _verdict(self, case: str, who: str, over: str, clock: Clock) -> ratios.Verdict:

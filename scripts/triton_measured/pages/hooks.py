@@ -1,5 +1,6 @@
 """What only MkDocs can do for the extension: navigation, downloads and live reload."""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -11,7 +12,7 @@ from mkdocs.livereload import LiveReloadServer
 from mkdocs.structure.files import File, Files
 from mkdocs.structure.pages import Page as SitePage
 
-from triton_measured.pages import course, glossary, lesson, runner_files, site_folder
+from triton_measured.pages import course, glossary, lesson, record_links, runner_files, site_folder
 from triton_measured.pages.archives import archive, archive_path
 from triton_measured.pages.excerpts import companions
 from triton_measured.pages.measurements import Measurements
@@ -41,6 +42,8 @@ def _build(config: MkDocsConfig) -> Build:
 
 
 def on_config(config: MkDocsConfig) -> None:
+    if config.repo_url and not re.fullmatch(r"https?://[^@\s]+", config.repo_url):
+        raise ProjectError("REPO_URL is published: give an http(s) address with no user or token")
     root = Path(config.mdx_configs[EXTENSION]["root"])
     config.extra["build"] = Build(root, config.extra.get("release", False))
     _build(config).measurements.require_sound_records()
@@ -56,6 +59,8 @@ def on_files(files: Files, *, config: MkDocsConfig) -> None:
         if snippet.imports:
             path = f"snippets/{archive_path(snippet)}"
             files.append(File.generated(config, path, content=archive(snippet)))
+    for path, record in record_links.published(project).items():
+        files.append(File.generated(config, path, abs_src_path=str(record)))
     for path, content in runner_files.files(project).items():
         files.append(File.generated(config, path, content=content))
     _build(config).files = files
@@ -66,7 +71,8 @@ def on_files(files: Files, *, config: MkDocsConfig) -> None:
 
 def on_page_markdown(markdown: str, *, page: SitePage, config: MkDocsConfig, **_: Any) -> None:
     build, path = _build(config), page.file.src_uri
-    build.pages[path] = Page(build.measurements, f"docs/{path}", "../" * page.url.count("/"))
+    site_root = "../" * page.url.count("/")
+    build.pages[path] = Page(build.measurements, f"docs/{path}", site_root, config.repo_url or "")
     config.mdx_configs[EXTENSION]["page"] = build.pages[path]
 
 

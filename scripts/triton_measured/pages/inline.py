@@ -13,6 +13,7 @@ from triton_measured.pages.figures import typeset
 from triton_measured.pages.markup import tag
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
+from triton_measured.pages.version_changes import flag
 from triton_measured.records.errors import ProjectError
 
 
@@ -58,6 +59,8 @@ class Claim(Inline):
             self.page.doubts.append(f"{self.page.name}: {claim}: {doubt}")
         span = Element("span", {"class": "tm-claim"})
         span.text = words.strip()  # still Markdown, and may hold numbers
+        if evaluation.reversals and "speedup(" not in words:  # such a number has its own flag
+            span.text += self.md.htmlStash.store(str(_flag(evaluation)))
         return span
 
 
@@ -65,11 +68,18 @@ class Number(Inline):
     PATTERN = r"""\{=(.+?)(?::([^:"'()]*?))?=\}"""
 
     def render(self, match: re.Match[str]) -> Markup:
-        value = Evaluation(self.page.measurements, match[1]).value
+        evaluation = Evaluation(self.page.measurements, match[1])
+        value = evaluation.value
         if isinstance(value, bool):
             raise ProjectError("this is true or false; write it as a claim, {? EXPR :: words ?}")
         kind = "tm-text" if isinstance(value, str) else "tm-number"
-        return tag("span", typeset(value, (match[2] or "").strip()), class_=kind)
+        return tag("span", typeset(value, (match[2] or "").strip()), class_=kind) + _flag(
+            evaluation
+        )
+
+
+def _flag(evaluation: Evaluation) -> Markup:
+    return flag(evaluation.reversals and f"({evaluation.reversals})")
 
 
 class Unclosed(Inline):

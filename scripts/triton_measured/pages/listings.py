@@ -11,11 +11,19 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from triton_measured.pages.archives import archive_path
+from triton_measured.pages.catalogue import card_url
 from triton_measured.pages.excerpts import Source
 from triton_measured.pages.markup import Content, join, tag
 from triton_measured.pages.page import Page
+from triton_measured.records.project import SnippetFile
 
 _LANGUAGES = {"py": "python", "cu": "cuda", "cuh": "cuda", "cpp": "cpp", "h": "cpp"}
+_ROLES = {
+    "copy": "The one to copy",
+    "step": "A step",
+    "example": "An example",
+    "wrong": "Wrong on purpose",
+}
 
 
 def highlighted(source: Source, lines: Iterable[str]) -> tuple[Markup, ...]:
@@ -50,9 +58,17 @@ def listing(page: Page, source: Source, body: Content, title: Content = None) ->
     """A frame around `body`, with buttons to copy and download all of `source`."""
     is_wrong = page.show(source.snippet).role == "wrong"
     name = tag("span", title or source.name, class_="tm-listing__name")
-    warning = tag("strong", "Wrong on purpose", class_="tm-listing__warning") if is_wrong else None
-    bar = tag("figcaption", name, warning, _buttons(page, source))
+    bar = tag("figcaption", name, _role(page, source.snippet), _buttons(page, source))
     return tag("figure", bar, body, class_="tm-listing" + " tm-listing--wrong" * is_wrong)
+
+
+def _role(page: Page, snippet: SnippetFile) -> Markup:
+    words: Content = _ROLES[snippet.role]
+    copies = [s for s in page.project.topics[snippet.topic].snippets if s.role == "copy"]
+    if snippet.role == "step" and copies:
+        link = tag("a", copies[0].file.name, href=page.site_root + card_url(copies[0]))
+        words = [words, "; the one to copy is ", link]
+    return tag("span", words, class_=f"tm-role tm-role--{snippet.role}", data_search_exclude="")
 
 
 def _buttons(page: Page, source: Source) -> Markup:

@@ -1,7 +1,7 @@
 """The one way from a page to the records. Whatever it returns is fresh."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +9,13 @@ from triton_measured.records import parts, ratios
 from triton_measured.records.clocks import GPU, Clock
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project, SnippetFile
-from triton_measured.records.release import FULL, REQUIRED, TIMED_ENVIRONMENT, TRITON_VERSIONS
+from triton_measured.records.release import (
+    BRIEF_ENVIRONMENT,
+    FULL,
+    REQUIRED,
+    TIMED_ENVIRONMENT,
+    TRITON_VERSIONS,
+)
 from triton_measured.records.results import Results, is_fresh, own_folder
 from triton_measured.records.schema import (
     Ceilings,
@@ -37,6 +43,7 @@ class Measured:
 
     case: TimedCase
     record: Record
+    on_newest: dict[str, TimedCase] = field(default_factory=dict)  # the same case, by snippet
 
     @property
     def ceilings(self) -> Ceilings:
@@ -221,8 +228,19 @@ class Measurements:
             for name, now in topic.cases.items():
                 if old := recorded.pop(name, None):
                     case = replace(old.case, label=now.label, sweep=now.sweep, size=now.size)
-                    found[name] = Measured(case, old.record)
+                    found[name] = Measured(case, old.record, self._on_newest(case))
             found |= {name: other for name, other in recorded.items() if other.case.benchmark}
+        return found
+
+    def _on_newest(self, case: TimedCase) -> dict[str, TimedCase]:
+        found = {}
+        for path in case.snippets.keys() & self.project.snippets.keys():
+            snippet = self.project.snippets[path]
+            run = self.results.run(snippet, BRIEF_ENVIRONMENT, case.part)
+            if run and is_fresh(snippet, run, case.part):
+                for new in run.cases:
+                    if new.name == case.name and path in new.snippets:
+                        found[path] = new
         return found
 
 

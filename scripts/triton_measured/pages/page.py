@@ -17,6 +17,7 @@ class Page:
     measurements: Measurements
     name: str = "page"  # its file, for error messages
     site_root: str = ""  # the way from its URL up to the site's: "../../"
+    repository: str = ""  # the project's address, if the build was given one
     shown: dict[str, SnippetFile] = field(default_factory=dict)  # the snippets that it embeds
     gaps: list[str] = field(default_factory=list)  # why some of its numbers are withheld
     mistakes: list[str] = field(default_factory=list)  # each fails the build, once all are known

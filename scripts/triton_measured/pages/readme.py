@@ -83,7 +83,8 @@ def _line(*cells: str) -> str:
 
 
 def _against(score: Score) -> str:
-    return f"{score.ratio} {_plain(score.rival_name)}" + " (a tie)" * (score.verdict == "tie")
+    notes = "; ".join(filter(None, ["a tie" * (score.verdict == "tie"), _plain(score.reversal)]))
+    return f"{score.ratio} {_plain(score.rival_name)}" + f" ({notes})" * bool(notes)
 
 
 def _plain(words: str) -> str:

@@ -151,7 +151,8 @@ def _roofs(axes: _Axes, roofs: Sequence[Roof]) -> list[Markup]:
     angle = math.degrees(math.atan2(y1 - y0, x1 - x0))
     slope = f"translate({(x0 + x1) / 2:.1f} {(y0 + y1) / 2:.1f}) rotate({angle:.1f})"
     parts.append(tag("g", svg_text("limited by memory", 0, -14, "middle"), transform=slope))
-    parts.append(svg_text("limited by arithmetic", axes.right, y1 + 44, "end", "tm-roofline__note"))
+    for n, words in enumerate(("limited by", "arithmetic")):  # one line would reach the slope
+        parts.append(svg_text(words, axes.right, y1 + 44 + _LINE * n, "end", "tm-roofline__note"))
     return parts
 
 

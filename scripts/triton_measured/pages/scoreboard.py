@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from triton_measured.pages.measurements import Measured, Measurements
+from triton_measured.pages.version_changes import reversal
 from triton_measured.records import ratios
 from triton_measured.records.clocks import CLOCKS, GPU, Clock
 from triton_measured.records.errors import ProjectError
@@ -66,6 +67,10 @@ class Score:
     @property
     def ratio(self) -> str:
         return ratios.written(self.speedup, self.clock.margin)
+
+    @property
+    def reversal(self) -> str:
+        return reversal(self.measured, self.ours, self.clock)
 
     @property
     def share(self) -> float:

@@ -6,6 +6,7 @@ from triton_measured.pages.figures import duration
 from triton_measured.pages.markup import Content, badge, beneath, tag
 from triton_measured.pages.measurements import Measured
 from triton_measured.pages.scoreboard import Score
+from triton_measured.pages.version_changes import flag
 from triton_measured.records.clocks import Clock
 from triton_measured.records.schema import Timing
 
@@ -26,4 +27,9 @@ def result(measured: Measured, ours: Timing, clock: Clock, *, with_rival: bool =
         return time_and(clock.time_us(ours), "–")
     score = Score(measured, ours, clock)
     rival = [beneath(duration(clock.time_us(score.rival))), " ", tag("small", score.rival_name)]
-    return time_and(clock.time_us(ours), ratio_and_verdict(score), rival if with_rival else None)
+    return time_and(
+        clock.time_us(ours),
+        ratio_and_verdict(score),
+        rival if with_rival else None,
+        flag(score.reversal),
+    )

@@ -10,12 +10,14 @@ from triton_measured.pages.figures import duration, relative_error
 from triton_measured.pages.markup import Content, row, separated, table, tag
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
+from triton_measured.pages.record_links import method_link, record_link
 from triton_measured.pages.registry import directive
 from triton_measured.records.project import SnippetFile
 from triton_measured.records.release import (
     CPU_ENVIRONMENTS,
     GPU_ENVIRONMENTS,
     MEMCHECK_ENVIRONMENTS,
+    REQUIRED,
     TIMED_ENVIRONMENT,
     TRITON_VERSIONS,
 )
@@ -86,6 +88,8 @@ def evidence(page: Page, snippet: str) -> Markup:
         **_runs(page, found),
         **_memcheck_runs(page, found, watched),
         **_timing(page, found),
+        "Records": _records(page, found),
+        "Method": method_link(page),
         "Reproduce": tag("code", f"scripts/gpu-ci {found.topic}"),
         "On your GPU": tag("code", f"triton-measured measure {found.topic}")
         if found.role == "copy" and any(cell.checks for cell in cells["gpu"])
@@ -217,6 +221,16 @@ def _runs(page: Page, snippet: SnippetFile) -> dict[str, Content]:
             continue  # the table above says so
         runs[f"Run on {version}"] = _machine(record)
     return runs
+
+
+def _records(page: Page, snippet: SnippetFile) -> Content:
+    """Those that hold something of the file as it is now."""
+    results = page.measurements.results
+    return separated(
+        record_link(page, results.runs[name, snippet.topic][-1], name)
+        for name in REQUIRED
+        if (found := results.evidence(snippet, name)) and found.fingerprints
+    )
 
 
 def _machine(record: Record) -> Content:

@@ -14,9 +14,10 @@ from triton_measured.pages.markup import Content, separated, tag
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
 from triton_measured.pages.readings import Reading, in_column
+from triton_measured.pages.record_links import record_link
 from triton_measured.pages.registry import directive, inline_function
 from triton_measured.records.errors import ProjectError
-from triton_measured.records.schema import Row
+from triton_measured.records.schema import Record, Row
 
 _LOG_WORDS = {
     "": "",
@@ -31,12 +32,17 @@ class Experiment:
     name: str
     rows: list[Row]
     source: str  # the words that say where it was measured
+    record: Record | None = None
 
     @classmethod
     def find(cls, measurements: Measurements, snippet: str, name: str) -> "Experiment":
         found = measurements.project.find_snippet(snippet)
         rows, run = measurements.experiment(found, name)
-        return cls(name, rows, provenance(run))
+        return cls(name, rows, provenance(run), run)
+
+    def caption(self, page: Page, words: str) -> Markup:
+        link = record_link(page, self.record) if self.record else None
+        return separated([words, self.source, link], " ")
 
     @property
     def columns(self) -> list[str]:
@@ -106,7 +112,7 @@ def experiment(
     if not rivals.isdecimal():
         raise ProjectError(f"rivals= is how many of the first rows are rivals', not {rivals!r}")
     found = Experiment.find(page.measurements, snippet, name)
-    caption = f"The bars show “{bars}”. {found.source}" if bars else found.source
+    caption = found.caption(page, f"The bars show “{bars}”." if bars else "")
     return _figure(found.table(columns, bars, int(rivals)), caption)
 
 
@@ -138,7 +144,7 @@ def plot(
         Series(column, _points(found, across, Axis(column, up.is_log)), style)
         for style, column in enumerate(columns)
     ]
-    return charts.figure(Chart(across, up, series), separated([_LOG_WORDS[log], found.source], " "))
+    return charts.figure(Chart(across, up, series), found.caption(page, _LOG_WORDS[log]))
 
 
 def _points(found: Experiment, x: Axis, y: Axis) -> dict[float, float]:
@@ -187,7 +193,7 @@ def heat_map(
     ]
     title = f"{value}, by {rows} (down) and {columns} (across)"
     table = markup.table([rows, *map(_written, acrosses)], body, title, "tm-heat-map")
-    words = f"Stronger colour is {best}er, and the {best}est is outlined. {found.source}"
+    words = found.caption(page, f"Stronger colour is {best}er, and the {best}est is outlined.")
     return _figure([tag("p", title, class_="tm-figure__title"), table], words)
 
 
@@ -216,6 +222,6 @@ def _written(value: float | str | None, column: Sequence[float | str | None] = (
     return typeset(value, f",.{max(0, min(decimals, digits - 1 - numbers[0].adjusted()))}f")
 
 
-def _figure(content: Content, caption: str) -> Markup:
+def _figure(content: Content, caption: Content) -> Markup:
     parts = (content, tag("figcaption", caption))
     return tag("figure", parts, class_="tm-figure", data_search_exclude="")

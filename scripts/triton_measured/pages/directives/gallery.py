@@ -7,11 +7,20 @@ from markupsafe import Markup
 from triton_measured.pages import catalogue, listings
 from triton_measured.pages.captions import provenance
 from triton_measured.pages.figures import memory
-from triton_measured.pages.markup import Content, beneath, labelled_cells, table, tag, with_code
+from triton_measured.pages.markup import (
+    Content,
+    beneath,
+    labelled_cells,
+    separated,
+    table,
+    tag,
+    with_code,
+)
 from triton_measured.pages.measurements import Withheld
 from triton_measured.pages.page import Page
+from triton_measured.pages.record_links import method_link, record_link
 from triton_measured.pages.registry import directive
-from triton_measured.pages.scoreboard import Score, Standing, standings
+from triton_measured.pages.scoreboard import Score, Standing, standing, standings
 from triton_measured.pages.verdicts import result
 from triton_measured.records.clocks import CLOCKS
 from triton_measured.records.project import SnippetFile
@@ -41,6 +50,7 @@ def _card(page: Page, entry: catalogue.Entry) -> Markup:
         "Gradient": "yes" if catalogue.has_gradient(snippet) else "no",
         "Hardware": unless_withheld(_hardware),
         "Lesson": lesson and tag("a", with_code(lesson.title), href=page.site_root + lesson.url),
+        "Evidence": separated([unless_withheld(_record), method_link(page)]),
     }
     listed = [[tag("dt", key), tag("dd", fact)] for key, fact in facts.items() if fact]
     heading = tag("h3", snippet.file.name, id=entry.anchor)
@@ -62,6 +72,10 @@ def _hardware(page: Page, snippet: SnippetFile) -> str:
     targets, reasons = catalogue.hardware(page.measurements, snippet)
     compiled = [f"compiles for {', '.join(targets)}"] if targets else []
     return "; ".join([*(reason.removeprefix("this file ") for reason in reasons), *compiled])
+
+
+def _record(page: Page, snippet: SnippetFile) -> Content:
+    return record_link(page, standing(page.measurements, snippet).main.measured.record)
 
 
 def _speed(page: Page, snippet: SnippetFile) -> Markup:

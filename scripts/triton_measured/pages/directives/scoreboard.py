@@ -13,6 +13,7 @@ from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
 from triton_measured.pages.scoreboard import Score, Standing, gallery_files, standing, standings
 from triton_measured.pages.verdicts import ratio_and_verdict
+from triton_measured.pages.version_changes import flag
 from triton_measured.records.clocks import CLOCKS, GPU, LOOP, Clock
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.ratios import VERDICTS
@@ -34,7 +35,7 @@ def scoreboard(page: Page) -> Markup:
 
     rows = []
     for entry, both in zip(entries, results, strict=True):
-        target = f"{page.site_root}{catalogue.GALLERY_URL}#{entry.anchor}"
+        target = page.site_root + catalogue.card_url(entry.snippet)
         link = tag("a", tag("code", entry.snippet.file.name), href=target)
         if isinstance(both, list):
             share = beneath(f"{both[0].main.share:.0%} of ceiling ({both[0].main.limit})", " ")
@@ -90,7 +91,13 @@ def _cell(result: Standing, place: Callable[[float], str]) -> Markup:
 
 def _line(role: str, score: Score) -> Content:
     verdict = tag("span", ratio_and_verdict(score))
-    return [tag("small", role), " ", verdict, " ", tag("small", score.rival_name)]
+    return [
+        tag("small", role),
+        " ",
+        verdict,
+        " ",
+        tag("small", score.rival_name, flag(score.reversal)),
+    ]
 
 
 def _strip(result: Standing, place: Callable[[float], str]) -> Markup:

@@ -8,11 +8,15 @@ from triton_measured.pages import charts
 from triton_measured.pages.captions import provenance_of_all
 from triton_measured.pages.charts import Axis, Chart, Series
 from triton_measured.pages.figures import typeset
-from triton_measured.pages.markup import separated
+from triton_measured.pages.markup import separated, tag
 from triton_measured.pages.measurements import Measured, Withheld
 from triton_measured.pages.own_cards import also_on_own_cards
 from triton_measured.pages.page import Page
+from triton_measured.pages.record_links import record_link
 from triton_measured.pages.registry import directive
+from triton_measured.pages.scoreboard import Score
+from triton_measured.pages.verdicts import ratio_and_verdict
+from triton_measured.records.clocks import GPU, LOOP, Clock
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import SnippetFile
 from triton_measured.records.schema import Timing
@@ -48,7 +52,8 @@ def chart(
     first = cases[max(cases)]
     limit = None
     if metric == "rate":
-        limit = (f"Ceiling: {first.ceiling_name}, {typeset(float(first.ceiling))}", first.ceiling)
+        rate = f"{typeset(float(first.ceiling))} {first.unit}"
+        limit = (f"Ceiling: {first.ceiling_name}, {rate}", first.ceiling)
     y = Axis(title.format(unit=first.unit), is_log=metric != "rate")
     drawn = Chart(Axis(sweep, is_log=True), y, [*ours, *_rival_series(cases, read)], limit)
     if not drawn.series:
@@ -57,9 +62,27 @@ def chart(
     dtypes = ", ".join(dict.fromkeys(measured.case.dtype for measured in cases.values()))
     scales = "Both axes are" if y.is_log else "The horizontal axis is"
     words = f"Solid lines are Triton and dashed ones its rivals, in {dtypes}. {scales} logarithmic."
-    return charts.figure(
-        drawn, separated([words, provenance_of_all(m.record for m in cases.values()), *notes], " ")
-    )
+    source = [provenance_of_all(m.record for m in cases.values()), record_link(page, first.record)]
+    subject = min(ours, key=lambda series: series.style).name if ours else ""
+    verdicts = _verdicts(drawn, cases, subject, LOOP if metric == "loop" else GPU)
+    return charts.figure(drawn, separated([words, *source, *notes], " "), verdicts)
+
+
+def _verdicts(drawn: Chart, cases: dict[float, Measured], name: str, clock: Clock) -> Markup | None:
+    """One file's speed-up at each size. The chart's axis can hide a loss at the smallest."""
+    items = [
+        tag(
+            "li",
+            tag("small", drawn.x_labels[size]),
+            " ",
+            ratio_and_verdict(Score(measured, timing, clock)),
+        )
+        for size, measured in sorted(cases.items())
+        for path, timing in measured.case.snippets.items()
+        if path.endswith(f"/{name}") and measured.case.rivals
+    ]
+    title = tag("p", tag("code", name), f" over its fastest rival at each size, {clock.name}")
+    return tag("div", title, tag("ul", items), class_="tm-speedups") if items else None
 
 
 def _cases(page: Page, topic: str, sweep: str) -> dict[float, Measured]:
@@ -87,8 +110,11 @@ def _snippet_series(
     """The lines, and a note for each one that is withheld."""
     in_topic = page.project.topics[cases[max(cases)].record.topic].snippets
     charted = {s.path for s in in_topic if any(c.sweep for c in s.declaration.cases.values())}
-    # A snippet has the same look in every chart, and the one to copy has the boldest.
-    by_style = sorted(in_topic, key=lambda s: (s.path not in charted, s.role != "copy"))
+    # A snippet has the same look in every chart, but the boldest goes to the first one named,
+    # or else to the one to copy.
+    by_style = sorted(
+        in_topic, key=lambda s: (s not in named[:1], s.path not in charted, s.role != "copy")
+    )
     timed = [s for s in in_topic if any(s.path in m.case.snippets for m in cases.values())]
     series, notes = [], []
     for snippet in named or timed:

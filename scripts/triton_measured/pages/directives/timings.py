@@ -7,10 +7,11 @@ from markupsafe import Markup
 from triton_measured.pages import markup
 from triton_measured.pages.captions import provenance, tie_rule
 from triton_measured.pages.figures import memory, relative_error, typeset
-from triton_measured.pages.markup import Content, beneath, join, labelled_cells, tag
+from triton_measured.pages.markup import Content, beneath, join, labelled_cells, separated, tag
 from triton_measured.pages.measurements import Measured, Withheld
 from triton_measured.pages.own_cards import also_on_own_cards
 from triton_measured.pages.page import Page
+from triton_measured.pages.record_links import record_link
 from triton_measured.pages.registry import directive
 from triton_measured.pages.scoreboard import Score
 from triton_measured.pages.verdicts import result, time_and
@@ -69,7 +70,7 @@ def table(page: Page, case: str, *, snippets: str = "", error: str = "show") -> 
         f" {measured.ceiling_name} at {typeset(float(measured.ceiling))} {measured.unit}."
         f" A speed-up is over the fastest rival in its column. {tie_rule(clocks)} ",
         "Error is relative to float64. " * ("Error" in headings),
-        provenance(measured.record),
+        separated([provenance(measured.record), record_link(page, measured.record)], " "),
     )
     return _figure(headings, rows, f"{timed.label}, {timed.dtype}", caption)
 
@@ -93,12 +94,13 @@ def cases(page: Page, snippet: str, *names: str, error: str = "show") -> Markup:
     timings = [(m, page.measurements.snippet_timing(m, found)) for m in chosen.values()]
     longest = max([1.0, *(measured.share(timing) for measured, timing in timings)])
     rows = [_case_row(headings, clocks, measured, timing, longest) for measured, timing in timings]
+    record = timings[0][0].record
     caption = join(
         f"Each time is above that of its fastest rival. {tie_rule(clocks)}"
         " The other small figures are those of the fastest rival on the GPU."
         " The tick is the ceiling. ",
         "Error is relative to float64. " * ("Error" in headings),
-        provenance(timings[0][0].record),
+        separated([provenance(record), record_link(page, record)], " "),
     )
     return _figure(headings, rows, f"{found.file.name}, case by case", caption)
 

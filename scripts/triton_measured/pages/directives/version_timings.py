@@ -1,7 +1,6 @@
 """Where a file's speed on the newest Triton differs from its speed on the oldest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from markupsafe import Markup
 
@@ -13,6 +12,7 @@ from triton_measured.pages.measurements import Measurements, Withheld
 from triton_measured.pages.page import Page
 from triton_measured.pages.readings import Reading
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.pages.version_changes import Change
 from triton_measured.records import parts, ratios
 from triton_measured.records.clocks import CLOCKS, GPU, LOOP, Clock
 from triton_measured.records.errors import ProjectError
@@ -23,47 +23,12 @@ from triton_measured.records.release import (
     TIMED_ENVIRONMENT,
     TRITON_VERSIONS,
 )
-from triton_measured.records.schema import Record, TimedCase, Timing
+from triton_measured.records.schema import Record
 
 OLD, NEW = TRITON_VERSIONS
 _HEADINGS = ("File and case", *(clock.heading for clock in CLOCKS))
 _WORDS = {"win": "faster", "loss": "slower", "tie": "same"}
 _COMPARED = TIMED_ENVIRONMENT, BRIEF_ENVIRONMENT
-
-
-@dataclass(frozen=True)
-class _Change:
-    """One file and case in two runs, by one clock. Each ratio is the old time over the new."""
-
-    snippet: SnippetFile
-    old: TimedCase
-    new: TimedCase
-    clock: Clock
-
-    @property
-    def rivals(self) -> list[str]:
-        """Those in both runs, from the fastest."""
-        shared = [name for name in self.old.rivals if name in self.new.rivals]
-        return sorted(shared, key=lambda name: self.clock.time_us(self.old.rivals[name]))
-
-    def timings(self, who: str) -> tuple[Timing, Timing]:
-        old, new = ((case.snippets | case.rivals)[who] for case in (self.old, self.new))
-        return old, new
-
-    def by_clock(self, who: str) -> float:
-        old, new = self.timings(who)
-        return ratios.speedup(new, old, self.clock)
-
-    @property
-    def ratio(self) -> float:
-        """The change that both the clock and the speed-up over the fastest rival bear out."""
-        by_clock = self.by_clock(self.snippet.path)
-        by_rival = by_clock / self.by_clock(self.rivals[0]) if self.rivals else by_clock
-        return sorted([1.0, by_clock, by_rival])[1]
-
-    @property
-    def verdict(self) -> ratios.Verdict:
-        return ratios.verdict(self.ratio, self.clock.margin)
 
 
 class _Comparison:
@@ -78,7 +43,7 @@ class _Comparison:
         if not self.changes:
             raise Withheld(f"Speed on Triton {NEW}", stale=False)
 
-    def _changes(self, measurements: Measurements, snippet: SnippetFile) -> list[_Change]:
+    def _changes(self, measurements: Measurements, snippet: SnippetFile) -> list[Change]:
         changes = []
         for part in BRIEF.parts_of(snippet):
             try:
@@ -90,7 +55,7 @@ class _Comparison:
             found = [case for run in runs for case in run.cases if case.part == part]
             if len(found) == len(runs):
                 old = measurements.case(found[0].name).case  # in its present words
-                changes.append(_Change(snippet, old, found[1], self.clock))
+                changes.append(Change(snippet.path, old, found[1], self.clock))
         return changes
 
 
@@ -124,18 +89,18 @@ def version_timings(page: Page, *, show: str = "different") -> Markup:
     return tag("figure", parts, class_="tm-figure", data_search_exclude="")
 
 
-def _row(both: Sequence[_Change]) -> Markup:
-    snippet = both[0].snippet
-    old, new = both[0].timings(snippet.path)
+def _row(both: Sequence[Change]) -> Markup:
+    path = both[0].path
+    old, new = both[0].timings(path)
     name = [
-        tag("code", snippet.file.name),
+        tag("code", path.rpartition("/")[2]),
         beneath(both[0].old.label, " "),
         beneath(f"another configuration on {NEW}", " ") if old.config != new.config else None,
     ]
     return tag("tr", tag("th", name, scope="row"), labelled_cells(_HEADINGS[1:], map(_cell, both)))
 
 
-def _cell(change: _Change) -> Content:
+def _cell(change: Change) -> Content:
     def times(who: str) -> str:
         return " → ".join(duration(change.clock.time_us(t)) for t in change.timings(who))
 
@@ -143,7 +108,7 @@ def _cell(change: _Change) -> Content:
         ratios.written(change.ratio, change.clock.margin),
         " ",
         badge(_WORDS[change.verdict], change.verdict),
-        beneath(times(change.snippet.path), " "),
+        beneath(times(change.path), " "),
         [beneath(f"{name}: {times(name)}", " ") for name in change.rivals[:1]],
     ]
 
@@ -184,11 +149,11 @@ def version_ratio(measurements: Measurements, case: str, who: str) -> Reading:
     return Reading(1 / change.by_clock(who))
 
 
-def _change(measurements: Measurements, case: str, snippet: SnippetFile) -> _Change:
+def _change(measurements: Measurements, case: str, snippet: SnippetFile) -> Change:
     measurements.timing(case, snippet.path)
     if parts.case(case) in BRIEF.parts_of(snippet):
         measurements.record(snippet, BRIEF_ENVIRONMENT, parts.case(case))
     for change in _Comparison(measurements).changes:
-        if (change.old.name, change.snippet) == (case, snippet):
+        if (change.old.name, change.path) == (case, snippet.path):
             return change
     raise ProjectError(f"{case} is not timed on Triton {NEW}")
