@@ -51,5 +51,6 @@ def card(tmp_path, monkeypatch):
     project = Card(tmp_path / "project")
     monkeypatch.setattr(Project, "locate", lambda: project.project)
     monkeypatch.setattr(job, "PRELOADED", ["pretend_card"])
+    monkeypatch.setenv("PYTEST_ADDOPTS", "--benchmark-disable")  # which must not reach the job
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
     return project

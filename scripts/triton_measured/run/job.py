@@ -31,7 +31,9 @@ class Machine:
     """The GPU, with one Triton. `None` takes whichever is installed."""
 
     def __init__(self, triton: str | None = None) -> None:
-        self.variables = environment(triton, interpret=False) | {
+        inherited = environment(triton, interpret=False).items()
+        # Settings meant for another pytest could select tests here, or switch the timing off.
+        self.variables = {name: v for name, v in inherited if not name.startswith("PYTEST_")} | {
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "PYTORCH_NVML_BASED_CUDA_CHECK": "1",  # so that asking for a GPU does not start CUDA
             "TORCHINDUCTOR_COMPILE_THREADS": "1",  # the job already runs a process on each core
@@ -139,10 +141,11 @@ class Job:
 
     def _crashed(self, topic: str, running: Parts, failure: str) -> Iterator[Found]:
         """A case that takes its process down has failed, unless the job's time was up."""
+        reason = failure.splitlines()[-1].removeprefix("E ").strip()
         names = {parts.case(name): name for name in self.project.topics[topic].cases}
         for path, (part,) in running.items():
             if part in names and time.monotonic() < self.deadline:
-                check = Check("gpu", part, "failed", failure.splitlines()[-1], case=names[part])
+                check = Check("gpu", part, "failed", reason, case=names[part])
                 yield Found({path: self._evidence(path, part, [check])})
 
     def _evidence(self, path: str, part: str, checks: list[Check]) -> SnippetEvidence:
