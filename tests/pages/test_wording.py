@@ -10,10 +10,11 @@ from triton_measured.records.project import Project
 
 DOCS = Project.locate().root / "docs"
 COURSE = ("model/*", "kernels/*", "start/*", "practice/*", "practice/labs/*", "index.md", PAGE)
-PITFALLS = ("pitfalls/wrong-results.md", "pitfalls/slow-kernels.md")
+PITFALLS = ("pitfalls/wrong-results.md", "pitfalls/slow-kernels.md", "pitfalls/index.md")
+REFERENCE = tuple(f"reference/{name}.md" for name in ("primitives", "cheat-sheet", "versions"))
 PAGES = sorted(
     str(path.relative_to(DOCS))
-    for pattern in (*COURSE, *PITFALLS)
+    for pattern in (*COURSE, *PITFALLS, *REFERENCE)
     for path in DOCS.glob(pattern)
     if path.suffix in (".md", ".ipynb")
 )
