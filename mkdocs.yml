@@ -110,7 +110,8 @@ extra_javascript:
   - assets/traces.js
   - assets/runner-files.js # made by the build
   - assets/runner.js
-  - assets/exercises-storage.js
+  - assets/drafts-store.js
+  - assets/drafts.js
   - assets/exercises.js
   - assets/compiler.js
   - assets/ownership.js

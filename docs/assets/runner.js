@@ -1,20 +1,20 @@
 // An editor whose Python runs in the page, in Triton's interpreter.
 //
-// On a site that was built without Pyodide, `mount` returns null and leaves the container as it is.
-// Otherwise it replaces the container's content:
+// `mount` replaces a container's content. It needs a site that was built with Pyodide, where
+// `tritonRunnerFiles` is not null. drafts.js adds the saving.
 //
 //   const runner = tritonRunner.mount(container, {
 //     code,       // what the editor holds at first
-//     original,   // what Reset goes back to; by default, `code`
 //     runLabel,   // "Run"
 //     label,      // the editor's name, for screen readers
 //     share,      // false leaves out the Share button
 //     request,    // JSON for Python. Its `entry`, "module:function", is called with the code and
 //                 // the request; by default that is a plain run. See browser/worker.py.
 //     onChange,   // (code) after each edit
+//     onReset,    // () just before Reset replaces an edit
 //     onResult,   // (result, code) after each run that was not stopped
 //   });
-//   runner.code; runner.setCode(code); runner.run(); runner.stop();
+//   runner.setCode(code);
 //   runner.open(code, original);  // another file: the results and the undo history are dropped
 //
 // Of a result the runner shows output, error {message, line, advice}, faults [{kind, line, message,
@@ -29,6 +29,8 @@ window.tritonRunner = (() => {
   const ROOT = new URL("..", ASSETS);
   const files = window.tritonRunnerFiles; // written by pages/runner_files.py
   const part = (name) => import(new URL(`runner-${name}.js`, ASSETS));
+  const EDITED = "This is your edit, as you left it.";
+  const PAGE_TURNS = ["n", "p", ".", ","]; // the theme's keys for the next and previous page
 
   function html(name, attributes = {}, ...children) {
     const element = document.createElement(name);
@@ -71,9 +73,8 @@ window.tritonRunner = (() => {
   }
 
   function mount(container, options) {
-    if (!files) return null;
-    const { code, runLabel = "Run", label = "Code", request = {}, onChange, onResult } = options;
-    let original = options.original ?? code;
+    const { code, runLabel = "Run", label = "Code", request = {}, onChange, onReset, onResult } = options;
+    let original = code; // what Reset goes back to
     let running = null; // the AbortController of the run under way
 
     const field = html("div", { class: "tm-runner__editor" });
@@ -89,6 +90,7 @@ window.tritonRunner = (() => {
 
     function changed(text) {
       link.hidden = true;
+      if (status.textContent === EDITED) status.textContent = "";
       onChange?.(text);
     }
 
@@ -143,8 +145,11 @@ window.tritonRunner = (() => {
 
     function reset() {
       const isEdited = editor.get() !== original;
-      if (isEdited) editor.set(original);
-      clear(isEdited ? "Reset. Undo in the editor brings your code back." : "");
+      if (isEdited) {
+        onReset?.();
+        editor.set(original);
+      }
+      clear(isEdited ? "Reset. Your code is under Earlier versions." : "");
     }
 
     async function share() {
@@ -177,26 +182,17 @@ window.tritonRunner = (() => {
       results,
       html("p", { class: "tm-runner__about" }, about, licences),
     ));
+    // After a press on Run the focus is on a button, and a reader may type on without noticing.
+    container.addEventListener("keydown", (event) => PAGE_TURNS.includes(event.key) && event.stopPropagation());
     return {
-      get code() { return editor.get(); },
       setCode: (text) => editor.set(text),
-      open(text, resetsTo = text) {
+      open(text, resetsTo) {
         original = resetsTo;
         editor.open(text);
-        clear("");
+        clear(text === original ? "" : EDITED);
       },
-      run,
-      stop,
     };
   }
 
-  // The markup of pages/directives/run.py.
-  const codeIn = (element) => element.querySelector("code").textContent;
-  for (const listing of files ? document.querySelectorAll(".tm-run > .tm-run__recorded") : []) {
-    mount(listing, { code: codeIn(listing), label: `Code of ${listing.dataset.name}` });
-  }
-  const playground = files && document.querySelector(".tm-playground");
-  if (playground) part("playground").then(({ start }) => start(playground));
-
-  return { mount, html, button, root: ROOT };
+  return { mount, html, button, part, root: ROOT };
 })();

@@ -70,3 +70,15 @@ def new_tab(browser: Browser) -> Iterator[Callable[..., Tab]]:
     for tab in tabs:
         tab.page.context.close()
     assert [fault for tab in tabs for fault in tab.faults] == []
+
+
+@pytest.fixture
+def tab_with(site: Site, new_tab: Callable[..., Tab]) -> Callable[[dict[str, str]], Tab]:
+    """A tab whose localStorage holds these items."""
+
+    def open_tab(stored: dict[str, str]) -> Tab:
+        items = [{"name": name, "value": value} for name, value in stored.items()]
+        origin = "/".join(site.url.split("/")[:3])
+        return new_tab(site, storage_state={"origins": [{"origin": origin, "localStorage": items}]})
+
+    return open_tab

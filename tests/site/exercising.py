@@ -12,14 +12,8 @@ class Exercise(Runner):
         super().__init__(page.locator(f"[data-exercise={name}]"))
         self.key = f"triton-measured:exercise:{name}"
         self.badge = self.element.locator(".tm-exercise__solved")
-        self.warning = self.element.locator(".tm-exercise__warning")
-        self.earlier = self.element.locator(".tm-exercise__earlier .tm-exercise__text")
         self.element.scroll_into_view_if_needed()
         self.editor.wait_for()
-
-    def write(self, code: str) -> None:
-        self.editor.press("Control+a")
-        self.element.page.keyboard.insert_text(code)
 
     def check(self) -> str:
         """The status line, once the check is over."""

@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-import pytest
 from exercising import OVERVIEW, VECTORS, Exercise
 from playwright.sync_api import expect
+from runners import FILL_STORAGE
 
 from exercises.answers import read
 
@@ -23,16 +23,6 @@ DAMAGED = [
     '{"format":1,"code":"","solved":"yes","earlier":[]}',
     '{"format":1,"code":"","solved":false,"earlier":[null]}',
 ]
-
-
-@pytest.fixture
-def tab_with(site, new_tab):
-    def open_tab(stored):
-        items = [{"name": name, "value": value} for name, value in stored.items()]
-        origin = "/".join(site.url.split("/")[:3])
-        return new_tab(site, storage_state={"origins": [{"origin": origin, "localStorage": items}]})
-
-    return open_tab
 
 
 def test_format_1_opens(tab_with):
@@ -81,7 +71,7 @@ def test_two_tabs_keep_both_versions(tab_with):
     first.write("first = 1")
     other_page.wait_for_function("key => localStorage.getItem(key)", arg=KEY)
     second.write("second = 2")
-    expect(second.warning).to_contain_text("Another tab had changed this exercise.")
+    expect(second.warning).to_contain_text("Another tab had changed this code.")
     stored = json.loads(second.stored())
     assert (stored["code"], stored["earlier"][0]["code"]) == ("second = 2", "first = 1")
 
@@ -90,7 +80,7 @@ def test_newer_data_is_named_and_left_alone(tab_with):
     tab = tab_with({KEY: NEWER})
     exercise = Exercise(tab.open(VECTORS), "copy")
     exercise.write("mine = 1")
-    expect(exercise.warning).to_contain_text("A newer version of this site saved this exercise")
+    expect(exercise.warning).to_contain_text("A newer version of this site saved this code")
     assert exercise.stored() == NEWER
     expect(tab.open(OVERVIEW).locator(".tm-progress__state").first).to_have_text("Unreadable")
 
@@ -99,7 +89,7 @@ def test_every_kind_of_damage_is_noticed_and_left_alone(tab_with):
     page = tab_with({}).open(OVERVIEW)
     script = """([key, raw]) => {
       localStorage.setItem(key, raw);
-      const saved = Object.assign(new SavedExercise("copy"), { code: "mine = 1" });
+      const saved = Object.assign(new Draft("exercise", "copy"), { code: "mine = 1" });
       saved.save();
       return [saved.problem, localStorage.getItem(key)];
     }"""
@@ -124,12 +114,7 @@ def test_damaged_data_is_shown_and_can_be_set_aside(tab_with):
 def test_a_full_store_is_named_until_there_is_room(tab_with):
     tab = tab_with({})
     exercise = Exercise(tab.open(VECTORS), "copy")
-    tab.page.evaluate("""() => {
-      for (let size = 2 ** 23, filler = ""; size >= 1; size /= 2) {
-        try { localStorage.setItem("filler", filler + "x".repeat(size)); } catch { continue; }
-        filler += "x".repeat(size);
-      }
-    }""")
+    tab.page.evaluate(FILL_STORAGE)
     exercise.write("mine = 1")
     expect(exercise.warning).to_contain_text("storage is full. Your work is not being saved")
     tab.page.evaluate("localStorage.removeItem('filler')")

@@ -7,7 +7,7 @@ import zlib
 import pytest
 from browsing import wait_until_quiet
 from playwright.sync_api import expect
-from runners import PLAYGROUND, Runner
+from runners import FIRST_LINK, PLAYGROUND, Runner
 
 
 def fragment(code: bytes) -> str:
@@ -28,14 +28,9 @@ BAD_LINKS = {
 
 
 def ready(page):
-    runner = Runner(page.locator(".tm-runner"))
+    runner = Runner(page.locator(".tm-playground"))
     expect(runner.editor).to_be_visible()
     return runner
-
-
-def write(runner, code):
-    runner.editor.press("Control+a")
-    runner.element.page.keyboard.insert_text(code)
 
 
 @pytest.fixture
@@ -48,10 +43,10 @@ def tab(site, new_tab):
 def test_each_example_keeps_its_draft_and_reset_can_be_undone(tab):
     page, runner = tab.page, ready(tab.page)
     original = runner.code()
-    write(runner, "# my add")
+    runner.write("# my add")
     page.get_by_label("Example").select_option("softmax_row")
     assert "def softmax_kernel" in runner.code()
-    write(runner, "# my softmax")
+    runner.write("# my softmax")
     page.reload()
     assert ready(page).code() == "# my softmax"
     page.get_by_label("Example").select_option("add_minimal")
@@ -78,20 +73,20 @@ def test_the_editor_lets_tab_out_and_keeps_the_themes_shortcuts_quiet(tab):
 def test_a_shared_link_shows_its_code_runs_nothing_and_spares_the_draft(site, new_tab, tab):
     author = ready(tab.page)
     code = "print('<b>π ≈ 3 😀</b>')  # ?&#%"
-    write(author, code)
+    author.write(code)
     author.press("Share")
     expect(author.status).to_contain_text("Link copied")
     link = tab.page.evaluate("navigator.clipboard.readText()")
 
     page, asked = new_tab(site).open(PLAYGROUND), []
-    write(ready(page), "# my draft")
+    ready(page).write("# my draft")
     page.on("request", lambda request: asked.append(request.url))
     page.goto(link)
     for _ in ("as a change of fragment", "as a fresh page"):
         expect(page.locator(".tm-playground__notice")).to_contain_text("has not been run")
         assert ready(page).code() == code
         page.reload()
-    write(ready(page), "# an edit of theirs")
+    ready(page).write("# an edit of theirs")
     page.get_by_label("Example").select_option("add_minimal")
     assert ready(page).code() == "# my draft"
     wait_until_quiet(page, asked)
@@ -101,8 +96,8 @@ def test_a_shared_link_shows_its_code_runs_nothing_and_spares_the_draft(site, ne
 
 def test_a_link_from_the_first_release_still_opens(tab):
     """Readers keep links. Add one for each new format, and change none."""
-    link = "#code=1.eJzLzC3ILypRKCnKLMnP4-IqKMrMK9GA8PSSUzLLNAwNdBRMNHUUlM43KDzq7FAwtlfSBAAF_RIY"
-    expect(tab.open(PLAYGROUND + link).locator(".tm-playground__notice")).to_contain_text("link")
+    page = tab.open(PLAYGROUND + FIRST_LINK)
+    expect(page.locator(".tm-playground__notice")).to_contain_text("link")
     assert ready(tab.page).code() == 'import triton\n\nprint(triton.cdiv(10, 4), "π ≈ 3?")'
 
 
@@ -122,7 +117,7 @@ def test_a_bad_link_is_explained_and_changes_nothing(tab):
 
 def test_code_too_long_for_a_link_is_refused(tab):
     runner = ready(tab.page)
-    write(runner, "# " + random.Random(0).randbytes(15_000).hex())
+    runner.write("# " + random.Random(0).randbytes(15_000).hex())
     runner.press("Share")
     expect(runner.status).to_contain_text("too long for a link")
 
@@ -133,8 +128,8 @@ def test_a_browser_that_stores_nothing_says_so(site, new_tab):
         "if (key.startsWith('triton')) throw new Error('full'); set.call(this, key, value);"
         "})(Storage.prototype.setItem)")  # fmt: skip
     runner = ready(tab.open(PLAYGROUND))
-    write(runner, "# unsaved")
-    expect(tab.page.locator(".tm-playground__notice")).to_contain_text("will not store")
+    runner.write("# unsaved")
+    expect(runner.warning).to_contain_text("not being saved")
     for example in ("softmax_row", "add_minimal"):
         tab.page.get_by_label("Example").select_option(example)
     assert runner.code() == "# unsaved"

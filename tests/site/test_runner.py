@@ -213,7 +213,7 @@ def test_a_lesson_fetches_nothing_heavy_until_asked_and_survives_a_failed_fetch(
     assert not [url for url in asked if "/runner/" in url]
 
     for fold in folds.all()[:2]:
-        fold.locator("summary").click()
+        fold.locator("> summary").click()
         expect(fold.locator(".cm-content")).to_be_visible()
     assert all("/runner/editor/" in url for url in asked if "/runner/" in url)
 

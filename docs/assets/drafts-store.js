@@ -1,13 +1,18 @@
-// A reader's work on one exercise, in localStorage under "triton-measured:exercise:NAME":
+// A reader's work in one editor, in localStorage under "triton-measured:KIND:NAME":
 //
 //   { "format": 1, "code": "…", "solved": false, "earlier": [{ "code": "…", "why": "…", "at": 0 }] }
 //
-// NAME is the exercise's folder, so folders are never renamed. `code` is null while the starter is
-// untouched. `earlier` is code that was replaced, oldest first, and `at` counts ms since 1970.
-// A new format needs a migration here, and a sample beside tests/site/exercises-format-1.json.
+//   KIND      NAME
+//   exercise  its folder
+//   lesson    the page's address and the driver, as in "model/masks/copy_blocks"
+//   example   the playground's driver, or a shared link's fragment
+//
+// `code` is null while the original is untouched. `earlier` is code that was replaced, oldest first,
+// and `at` counts ms since 1970. Only an exercise is ever `solved`.
+// A new format needs a migration here, and a sample beside tests/site/drafts-format-1.json.
 "use strict";
 
-window.SavedExercise = class SavedExercise {
+window.Draft = class Draft {
   static FORMAT = 1;
 
   code = null;
@@ -17,9 +22,15 @@ window.SavedExercise = class SavedExercise {
   raw = null; // what was stored when we last looked
   #storedCode; // as this tab last read or wrote it
 
-  constructor(name) {
-    this.key = `triton-measured:exercise:${name}`;
+  constructor(kind, name) {
+    this.key = `triton-measured:${kind}:${name}`;
     this.code = this.#storedCode = this.refresh()?.code ?? null;
+  }
+
+  // Another tab wrote, or this page came back from the browser's history.
+  static onOutsideChange(listener) {
+    addEventListener("storage", listener);
+    addEventListener("pageshow", (event) => event.persisted && listener(event));
   }
 
   // Takes in what other tabs have solved or kept, and returns what is stored if it can be read.
@@ -42,12 +53,22 @@ window.SavedExercise = class SavedExercise {
     if (clashed) this.keep(theirs, "other-tab");
     const { code, solved, earlier } = this;
     try {
-      localStorage.setItem(this.key, JSON.stringify({ format: SavedExercise.FORMAT, code, solved, earlier }));
+      localStorage.setItem(this.key, JSON.stringify({ format: Draft.FORMAT, code, solved, earlier }));
       this.#storedCode = code;
     } catch (error) {
       this.problem = error.name === "QuotaExceededError" ? "full" : "unavailable";
     }
     return clashed;
+  }
+
+  // Takes in code that was stored as plain text under `key`, which goes once the code is safe here.
+  adopt(key) {
+    const code = this.problem === "unavailable" ? null : localStorage.getItem(key);
+    if (code === null) return;
+    if (this.code === null) this.code = code;
+    else if (this.code !== code) this.keep(code, "other-tab");
+    this.save();
+    if (!this.problem) localStorage.removeItem(key);
   }
 
   // Moves damaged data to a key of its own, so that saving can go on.
@@ -76,8 +97,8 @@ window.SavedExercise = class SavedExercise {
     if (this.raw === null) return null;
     try {
       const stored = JSON.parse(this.raw);
-      if (SavedExercise.#isSound(stored)) return stored;
-      this.problem = stored.format > SavedExercise.FORMAT ? "newer" : "damaged";
+      if (Draft.#isSound(stored)) return stored;
+      this.problem = stored.format > Draft.FORMAT ? "newer" : "damaged";
     } catch {
       this.problem = "damaged";
     }
@@ -85,7 +106,7 @@ window.SavedExercise = class SavedExercise {
   }
 
   static #isSound({ format, code, solved, earlier }) {
-    return format === SavedExercise.FORMAT
+    return format === Draft.FORMAT
       && (code === null || typeof code === "string")
       && typeof solved === "boolean"
       && Array.isArray(earlier)
