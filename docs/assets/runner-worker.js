@@ -33,6 +33,8 @@ async function start(files, onShare) {
     lockFileContents: text("pyodide-lock.json"),
   });
   pyodide.setStdin({ stdin: () => null });
+  // WebKit ends a worker only while it runs JavaScript. This makes Python call some as it goes.
+  pyodide.setInterruptBuffer(new Uint8Array(1));
   onShare(0.4);
   const extractDir = pyodide.runPython("import site; site.getsitepackages()[0]");
   for (const name of ["numpy.zip", "triton.zip", "site.zip"]) pyodide.unpackArchive(files[name], "zip", { extractDir });
