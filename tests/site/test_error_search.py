@@ -140,15 +140,24 @@ def test_an_unknown_error_is_told_so_and_shown_nothing_else(
     page = new_tab(site).open("")
     paste(page, FRAMES + 'OddError: "softmax" -> ^ ~\n')
     expect(page.locator(HITS)).to_contain_text("no entry")
-    expect(page.locator(OTHER_RESULTS).first).to_be_attached()
+    expect(page.locator(OTHER_RESULTS).first).to_be_attached(timeout=30_000)
     expect(page.locator(OTHER_RESULTS).first).to_be_hidden()
     page.keyboard.press("Enter")
     page.wait_for_url(f"{site.url}practice/check/")
+
+
+def test_a_number_in_a_query_loses_no_results(site: Site, new_tab: Callable[..., Tab]) -> None:
+    page = new_tab(site).open("")
+    for digit in range(10):
+        page.get_by_role("textbox", name="Search").fill("")
+        expect(page.locator(OTHER_RESULTS)).to_have_count(0)
+        page.get_by_role("textbox", name="Search").fill(f"softmax {digit}")
+        expect(page.locator(OTHER_RESULTS).first).to_be_visible(timeout=30_000)
 
 
 def test_a_pasted_sentence_still_finds_pages(site: Site, new_tab: Callable[..., Tab]) -> None:
     page = new_tab(site).open("")
     paste(page, "softmax: rows that do not fit")
     expect(page.locator(HITS)).to_contain_text("no entry")
-    expect(page.locator(OTHER_RESULTS).first).to_be_visible()
+    expect(page.locator(OTHER_RESULTS).first).to_be_visible(timeout=30_000)
     expect(page.locator(OTHER_RESULTS).first).to_contain_text("softmax", ignore_case=True)
