@@ -9,7 +9,7 @@ from pathlib import Path
 from triton_measured.records import storage
 from triton_measured.records.bundles import sound_parts
 from triton_measured.records.errors import ProjectError
-from triton_measured.records.project import Project
+from triton_measured.records.project import Project, Topic
 from triton_measured.records.release import MEMCHECK, Scope
 from triton_measured.records.results import Results
 from triton_measured.records.schema import Bundle, Record
@@ -31,11 +31,11 @@ class Request:
 def write_bundle(project: Project, request: Request, output: Path) -> Bundle:
     """It is rewritten after each record, and lists what has none yet."""
     deadline = time.monotonic() + request.seconds
-    project.select_topics(request.topics)
+    topics = project.select_topics(request.topics)
     storage.require_replaceable(Bundle, output)
     is_resumed = request.resume and output.is_file() and output.stat().st_size > 0
     records = storage.load(Bundle, output).records if is_resumed else []
-    runs, workers, records = _plan(project, request, records)
+    runs, workers, records = _plan(project, request, topics, records)
     left = {(run.environment.name, topic): run.work[topic] for run in runs for topic in run.work}
     reasons = dict.fromkeys(left, "the job stopped before this")
 
@@ -64,7 +64,7 @@ def write_bundle(project: Project, request: Request, output: Path) -> Bundle:
 
 
 def _plan(
-    project: Project, request: Request, earlier: list[Record]
+    project: Project, request: Request, topics: list[Topic], earlier: list[Record]
 ) -> tuple[list[Run], int, list[Record]]:
     """The runs, how many processes they may use, and what is still good of the earlier records."""
     known = Results(project)
@@ -78,10 +78,9 @@ def _plan(
     sanitizer = {}
     if any(MEMCHECK in scopes for scopes in request.scopes.values()):
         sanitizer["compute-sanitizer"] = memcheck.sanitizer_version()
-    machines = {
-        version: Machine(version) for version in request.scopes
-    }  # which import side by side
-    runs, topics = [], project.select_topics(request.topics)
+    # All start before any is asked, so that they import side by side.
+    machines = {version: Machine(version) for version in request.scopes}
+    runs = []
     for version, machine in machines.items():
         described, workers = machine.describe()
         if request.card not in (None, described.card):

@@ -5,7 +5,7 @@ import time
 import torch
 
 from triton_measured.records import parts
-from triton_measured.run.messages import Found
+from triton_measured.run.messages import Found, evidence_of
 from triton_measured.run.session import Session
 from triton_measured.verify import checks
 from triton_measured.verify.loading import Subject
@@ -21,11 +21,13 @@ def test_check(session: Session, subject: Subject, planned: checks.Planned) -> N
         torch.cuda.empty_cache()
         time.sleep(1)
         check = planned.run()
-    session.found(Found(session.evidence(subject, parts.GPU_CHECKS, checks=[check])))
+    session.found(Found(evidence_of(subject.source, parts.GPU_CHECKS, checks=[check])))
     assert check.outcome != "failed", check.detail
 
 
 def test_self_check(session: Session, subject: Subject) -> None:
     check, output = checks.self_check(subject, "gpu")
-    session.found(Found(session.evidence(subject, parts.GPU_CHECKS, checks=[check], output=output)))
+    session.found(
+        Found(evidence_of(subject.source, parts.GPU_CHECKS, checks=[check], output=output))
+    )
     assert check.outcome != "failed", check.detail

@@ -15,7 +15,7 @@ from triton_measured.bench.timer import ROUNDS, Timer
 from triton_measured.pool import report
 from triton_measured.records import parts
 from triton_measured.records.schema import SnippetEvidence, TimedCase
-from triton_measured.run.messages import Found, Started
+from triton_measured.run.messages import Found, Started, evidence_of
 from triton_measured.run.session import Session
 from triton_measured.verify.checks import unmet_need
 from triton_measured.verify.loading import Subject
@@ -52,7 +52,7 @@ def test_case(session: Session, timed: Timed, entrants: list[Subject], benchmark
     evidence: dict[str, SnippetEvidence] = {}
     for subject in entrants:
         check = replace(checks[subject.source.path], case=timed.name)
-        evidence |= session.evidence(subject, part, checks=[check])
+        evidence |= evidence_of(subject.source, part, checks=[check])
     session.found(Found(evidence, case))
     assert [check.detail for check in checks.values() if check.outcome == "failed"] == []
 
@@ -63,7 +63,7 @@ def test_whole_model(
     part = _start([subject], parts.benchmark(name))
     case = replace(measure(subject.module), benchmark=name)
     assert subject.source.path in case.snippets
-    session.found(Found(session.evidence(subject, part), case))
+    session.found(Found(evidence_of(subject.source, part), case))
 
 
 def test_first_call(session: Session, subject: Subject) -> None:
@@ -72,7 +72,7 @@ def test_first_call(session: Session, subject: Subject) -> None:
         pytest.skip(reason)
     milliseconds = first_call_ms(subject)
     assert milliseconds > 0
-    session.found(Found(session.evidence(subject, part, first_call_ms=milliseconds)))
+    session.found(Found(evidence_of(subject.source, part, first_call_ms=milliseconds)))
 
 
 def test_experiment(session: Session, subject: Subject, experiment: Experiment) -> None:
@@ -81,7 +81,7 @@ def test_experiment(session: Session, subject: Subject, experiment: Experiment) 
         pytest.skip(reason)
     rows = experiment.run(subject.module)
     assert rows, "the experiment returned an empty table"
-    session.found(Found(session.evidence(subject, part, experiments={experiment.name: rows})))
+    session.found(Found(evidence_of(subject.source, part, experiments={experiment.name: rows})))
 
 
 def _start(subjects: list[Subject], part: str) -> str:

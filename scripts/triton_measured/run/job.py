@@ -18,7 +18,7 @@ from triton_measured.records.project import Project
 from triton_measured.records.release import MEMCHECK, Scope
 from triton_measured.records.schema import Check, Environment, Record, SnippetEvidence
 from triton_measured.run import memcheck
-from triton_measured.run.messages import Ended, Found, Started, Task
+from triton_measured.run.messages import Ended, Found, Started, Task, evidence_of
 from triton_measured.run.work import Parts, Work, without
 from triton_measured.tritons import environment
 
@@ -119,10 +119,11 @@ class Job:
         except pool.Lost as fault:
             self.lose(run, topic, str(fault))
             return None
-        evidence = {
-            path: self._evidence(path, parts.MEMCHECK, found) for path, found in checks.items()
-        }
-        return _record(run, topic, [Found(evidence)])
+        found = [
+            Found(evidence_of(self.project.snippets[path], parts.MEMCHECK, checks=made))
+            for path, made in checks.items()
+        ]
+        return _record(run, topic, found)
 
     def _time(self, run: Run, topic: str, wanted: Parts) -> Parts:
         """In one process, as far as it gets. Returns what is left for the next."""
@@ -146,10 +147,7 @@ class Job:
         for path, (part,) in running.items():
             if part in names and time.monotonic() < self.deadline:
                 check = Check("gpu", part, "failed", reason, case=names[part])
-                yield Found({path: self._evidence(path, part, [check])})
-
-    def _evidence(self, path: str, part: str, checks: list[Check]) -> SnippetEvidence:
-        return SnippetEvidence({part: self.project.snippets[path].fingerprints[part]}, checks)
+                yield Found(evidence_of(self.project.snippets[path], part, checks=[check]))
 
     def _messages(self, run: Run, function: str, task: Task) -> Iterator[Started | Found | Ended]:
         """What one process reports. There is always an `Ended`."""

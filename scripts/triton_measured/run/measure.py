@@ -44,11 +44,10 @@ def measure(project: Project, names: list[str]) -> int:
 
 
 def _progress(record: Record) -> str:
-    lines = [
-        f"{case.name}: timed" + f", without {' and '.join(absent)}" * bool(absent)
-        for case in record.cases
-        for absent in [case.missing_rivals]
-    ]
+    lines = []
+    for case in record.cases:
+        absent = " and ".join(case.missing_rivals)
+        lines.append(f"{case.name}: timed, without {absent}" if absent else f"{case.name}: timed")
     lines += [
         f"{check.case}: {path} {check.outcome}: {check.detail}"
         for path, evidence in record.snippets.items()

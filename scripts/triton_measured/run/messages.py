@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from triton_measured.records.project import SnippetFile
 from triton_measured.records.release import Scope
 from triton_measured.records.schema import Ceilings, SnippetEvidence, TimedCase
 from triton_measured.run.work import Parts
@@ -36,3 +38,8 @@ class Ended:
     """Every test has run, or else `failure` says why not."""
 
     failure: str = ""
+
+
+def evidence_of(snippet: SnippetFile, part: str, **fields: Any) -> dict[str, SnippetEvidence]:
+    """What was found of one part, with the fingerprint of the code that ran."""
+    return {snippet.path: SnippetEvidence({part: snippet.fingerprints[part]}, **fields)}

@@ -16,7 +16,6 @@ from triton_measured.pool import report
 from triton_measured.records import parts, storage
 from triton_measured.records.project import Project
 from triton_measured.records.release import MEMCHECK
-from triton_measured.records.schema import SnippetEvidence
 from triton_measured.run.messages import Ended, Found, Task
 from triton_measured.verify import checks, cuda, memcheck_cases
 from triton_measured.verify.loading import Subject, load_subjects
@@ -66,11 +65,6 @@ class Session:
         except ValueError as error:
             raise ValueError(f"this holds a NaN or an infinity: {found}") from error
         report(found)
-
-    @staticmethod
-    def evidence(subject: Subject, part: str, **fields: Any) -> dict[str, SnippetEvidence]:
-        source = subject.source
-        return {source.path: SnippetEvidence({part: source.fingerprints[part]}, **fields)}
 
     def having(self, part: str) -> list[Subject]:
         return [

@@ -60,7 +60,7 @@ def emitted(page: Page, snippet: str, name: str, column: str, *, title: str = ""
         raise ProjectError(f"the first row of {name} holds no source in {column!r}")
     source = find_source(page.project, snippet)
     lines = [line(html) for html in highlighted(source, text.rstrip().split("\n"))]
-    torch = page.measurements.run(source.snippet.topic).environment.libraries.get("torch")
+    torch = found.record.environment.libraries.get("torch") if found.record else None
     return _figure(title or column, f"Recorded with torch {torch}" if torch else "Recorded", lines)
 
 

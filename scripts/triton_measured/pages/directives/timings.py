@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from markupsafe import Markup
 
 from triton_measured.pages import markup
-from triton_measured.pages.captions import provenance, tie_rule
+from triton_measured.pages.captions import provenance, provenance_of_all, tie_rule
 from triton_measured.pages.figures import memory, relative_error, typeset
 from triton_measured.pages.markup import Content, beneath, join, labelled_cells, separated, tag
 from triton_measured.pages.measurements import Measured, Withheld
@@ -94,13 +94,13 @@ def cases(page: Page, snippet: str, *names: str, error: str = "show") -> Markup:
     timings = [(m, page.measurements.snippet_timing(m, found)) for m in chosen.values()]
     longest = max([1.0, *(measured.share(timing) for measured, timing in timings)])
     rows = [_case_row(headings, clocks, measured, timing, longest) for measured, timing in timings]
-    record = timings[0][0].record
+    records = [measured.record for measured, _ in timings]
     caption = join(
         f"Each time is above that of its fastest rival. {tie_rule(clocks)}"
         " The other small figures are those of the fastest rival on the GPU."
         " The tick is the ceiling. ",
         "Error is relative to float64. " * ("Error" in headings),
-        separated([provenance(record), record_link(page, record)], " "),
+        separated([provenance_of_all(records), record_link(page, records[0])], " "),
     )
     return _figure(headings, rows, f"{found.file.name}, case by case", caption)
 
