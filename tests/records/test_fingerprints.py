@@ -1,6 +1,7 @@
 """Rewording costs no GPU time, and a change costs exactly the parts whose meaning it changes."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -145,6 +146,11 @@ METHODS = {
         *("verify/compile_checks.py", '"sm_90"', '"sm_80"'),
         {part for part in ALL_CHECKS if "CPU" in part},
     ),
+    "the tracer": (
+        *("trace/access_log.py", "stray = mask.copy()", "stray = ~mask"),
+        {part for part in ALL_CHECKS if "CPU" in part},
+    ),
+    "a renamed variable": ("bench/timer.py", "head_start", "lead", set()),
     "a comment": ("bench/timer.py", "FLUSH_BYTES = ", "# Large.\nFLUSH_BYTES = ", set()),
     "a renamed function": ("bench/timer.py", "_wall_seconds", "_elapsed", set()),
     "plumbing": ("tritons.py", '"OMP_NUM_THREADS": "1"', '"OMP_NUM_THREADS": "2"', set()),
@@ -203,7 +209,7 @@ def test_the_project_at_80_columns_needs_no_gpu(tmp_path) -> None:
 def test_the_value_is_the_same_on_every_python() -> None:
     """If this fails, every committed record has gone stale."""
     code = DOUBLE + 'class A:\n  def f(self, *a, k=None): return f"{a!r:>{k}}é", {**a}, a[::2]'
-    assert digest_of([Term(ast.parse(code))]) == "227ea612c882d8ffc475"
+    assert digest_of([Term(ast.parse(code))]) == "4caec83b874be24cf954"
 
 
 def test_parts_of_a_digest_do_not_run_together() -> None:
@@ -212,6 +218,43 @@ def test_parts_of_a_digest_do_not_run_together() -> None:
 
 def of_text(code: str) -> str:
     return digest_of([Term(ast.parse(code))])
+
+
+@pytest.mark.parametrize(
+    ("body", "is_local"),
+    [
+        ("a = 1; b = 2; return a - b", True),
+        ("return [a for a in x for b in a if b]", True),
+        ("a, b = x; return lambda: [a + c for c in b]", True),
+        ("global a; a = 1; b = 2", False),
+        ("import a; b = a", False),
+        ("b = 1; return lambda a: a + b", False),
+        ("a = 1\n  class C: a = 2\n  return C", False),
+        ("try: a = 1\n  except E as a: return a", False),
+        ("b = [a for a in x]; return a", False),
+    ],
+)
+def test_only_a_local_variable_can_be_renamed(body, is_local) -> None:
+    code = f"def f(x):\n  {body}"
+    assert (of_text(re.sub(r"\ba\b", "renamed", code)) == of_text(code)) == is_local
+
+
+@quick
+@given(st.lists(st.sampled_from("abc"), min_size=8, max_size=8), st.permutations("abc"))
+def test_equal_digests_mean_equal_results(names, order) -> None:
+    def function(order, names):
+        return "def f():\n  {}, {}, {} = 1, 2, 3\n  return {}, [({}, {}) for {} in [{}]]".format(
+            *order, *names
+        )
+
+    def result(code):
+        exec(code, scope := {})
+        return scope["f"]()
+
+    first, renaming = function("abc", names[:5]), dict(zip("abc", order, strict=True))
+    for other in (function(order, names[:5]), function("abc", names[3:])):
+        assert of_text(first) != of_text(other) or result(first) == result(other)
+    assert of_text(first) == of_text(function(order, map(renaming.get, names[:5])))
 
 
 @quick

@@ -29,12 +29,13 @@ _METHODS = {
     "benchmark": ("bench.ceilings:measure_ceilings",),
 }
 _PLUMBING = ("records", "verify/loading", "tritons", "pool")
+_TRACING = "verify/trial/_bounds_checked"  # the way to the tracer, which is idle on a GPU
 _IMPORTS = "+"  # what follows it in a fingerprint is of the snippets that this one imports
 
 
 @cache
-def package_at(folder: Path) -> Package:
-    return Package(folder, _PLUMBING)
+def package_at(folder: Path, on_gpu: bool = False) -> Package:
+    return Package(folder, (*_PLUMBING, _TRACING) if on_gpu else _PLUMBING)
 
 
 def fingerprints(
@@ -68,7 +69,7 @@ def differs_only_in_imports(recorded: str, current: str) -> bool:
 
 @cache
 def _method(folder: Path, method: str) -> str:
-    root = Module(folder / "__init__.py", package_at(folder), {})
+    root = Module(folder / "__init__.py", package_at(folder, method != parts.CPU_CHECKS), {})
     terms = []
     for path, _, name in (entry.partition(":") for entry in _METHODS.get(method, ())):
         module = root.imported(f"{folder.name}.{path}")

@@ -1,12 +1,13 @@
 """Python code as a canonical text, in which layout, comments and docstrings leave no mark.
 
 The text holds node names and non-empty fields, which are the same on every Python. A name that
-stands for a definition of ours is replaced by a number, and that definition is added. So code can
-be renamed, or moved to another file, and keep its digest.
+stands for a definition of ours is replaced by a number, and that definition is added. Local
+variables are numbered too. So code can be renamed, or moved to another file, and keep its digest.
 """
 
 import ast
 import copy
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -28,6 +29,7 @@ class Term:
     node: ast.AST
     module: "Module | None" = None  # with none, names stay as they are written
     scope: Mapping[str, "Term | None"] = field(default_factory=dict)
+    numbers: Mapping[str, int] = field(default_factory=dict)  # of the local variables
 
     def at(self, node: ast.AST) -> "Term":
         return replace(self, node=node)
@@ -60,7 +62,7 @@ class Package:
     """Our own package, which code reaches by absolute imports."""
 
     folder: Path
-    plumbing: tuple[str, ...]  # modules that decide no result, so that only their names count
+    plumbing: tuple[str, ...]  # modules and functions that decide no result: only their names count
     modules: dict[Path, "Module"] = field(default_factory=dict)
 
 
@@ -112,7 +114,7 @@ class Module:
 
     def find(self, name: str) -> "Definition | Module | str":
         if name in self.statements:
-            inside = self.file.with_suffix("").as_posix() + "/"
+            inside = f"{self.file.with_suffix('').as_posix()}/{name}/"
             is_plumbing = (
                 f"{(self.package.folder / p).as_posix()}/" for p in self.package.plumbing
             )
@@ -161,6 +163,8 @@ class _Shape:
         node = term.node
         if isinstance(node, ast.Constant):
             return ascii(node.value)
+        if isinstance(node, ast.Name) and node.id in term.numbers:
+            return f"${term.numbers[node.id]}"
         typed |= isinstance(node, _FUNCTIONS) and bool(getattr(node, "decorator_list", ()))
         fields = []
         for name, value in ast.iter_fields(node):
@@ -232,7 +236,29 @@ def _within(term: Term, part: str) -> Term:
         names = [name for name in _assigned(g.target for g in node.generators) if name not in outer]
     else:
         return term
-    return replace(term, scope={**term.scope, **dict.fromkeys(names)})
+    variables, fixed = dict.fromkeys(names), set(_fixed_names(node))
+    numbers = {name: number for name, number in term.numbers.items() if name not in variables}
+    unused = itertools.count(max(term.numbers.values(), default=0) + 1)
+    numbers |= {name: next(unused) for name in variables if name not in fixed}
+    return replace(term, scope={**term.scope, **variables}, numbers=numbers)
+
+
+def _fixed_names(function: ast.AST) -> Iterator[str]:
+    """Those that are more than a local variable, such as a parameter, which a caller may name."""
+    for node in ast.walk(function):
+        match node:
+            case ast.ClassDef(name=name, body=body):
+                yield from (name, *_assigned(body))
+            case ast.Global(names=names) | ast.Nonlocal(names=names):
+                yield from names
+            case ast.alias():
+                yield from _assigned([node])
+            case ast.arg(arg=name) | ast.MatchMapping(rest=str(name)):
+                yield name
+            case _ if isinstance(
+                name := getattr(node, "name", None), str
+            ):  # `def`, `as`, a capture
+                yield name
 
 
 def _assigned(nodes: Iterable[ast.AST]) -> Iterator[str]:
