@@ -14,7 +14,7 @@ const KINDS = {
 
 const hasLine = ({ line }) => Number.isInteger(line) && line > 0;
 
-// Where a picture opens: where it asks to, or else at the first stray lane or ragged edge.
+// Where a picture opens: where it asks to, or else at the first stray element or ragged edge.
 const opening = ({ start, marks }) =>
   start ?? marks.find((mark) => mark.stray) ?? marks.find((mark) => mark.masked) ?? {};
 

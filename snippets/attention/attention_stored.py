@@ -13,12 +13,12 @@ INTERPRETED = triton.knobs.runtime.interpret
 
 @triton.jit
 def scores_kernel(q_ptr, k_ptr, scores_ptr, N, scale, D: tl.constexpr, BLOCK: tl.constexpr):
-    head, lanes = tl.program_id(1).to(tl.int64), tl.arange(0, BLOCK)
-    queries, dims = head * N + tl.program_id(0) * BLOCK + lanes[:, None], tl.arange(0, D)[None, :]
+    head, offsets = tl.program_id(1).to(tl.int64), tl.arange(0, BLOCK)
+    queries, dims = head * N + tl.program_id(0) * BLOCK + offsets[:, None], tl.arange(0, D)[None, :]
     q = tl.load(q_ptr + queries * D + dims)
     for start in range(0, N, BLOCK):
-        k = tl.load(k_ptr + (head * N + start + lanes[:, None]) * D + dims)
-        tl.store(scores_ptr + queries * N + start + lanes[None, :], tl.dot(q, k.T) * scale)
+        k = tl.load(k_ptr + (head * N + start + offsets[:, None]) * D + dims)
+        tl.store(scores_ptr + queries * N + start + offsets[None, :], tl.dot(q, k.T) * scale)
 
 
 @triton.jit
@@ -31,12 +31,12 @@ def softmax_kernel(scores_ptr, weights_ptr, N, BLOCK: tl.constexpr):
 
 @triton.jit
 def mix_kernel(weights_ptr, v_ptr, out_ptr, N, D: tl.constexpr, BLOCK: tl.constexpr):
-    head, lanes = tl.program_id(1).to(tl.int64), tl.arange(0, BLOCK)
-    queries, dims = head * N + tl.program_id(0) * BLOCK + lanes[:, None], tl.arange(0, D)[None, :]
+    head, offsets = tl.program_id(1).to(tl.int64), tl.arange(0, BLOCK)
+    queries, dims = head * N + tl.program_id(0) * BLOCK + offsets[:, None], tl.arange(0, D)[None, :]
     out = tl.zeros((BLOCK, D), tl.float32)
     for start in range(0, N, BLOCK):
-        weights = tl.load(weights_ptr + queries * N + start + lanes[None, :])
-        v = tl.load(v_ptr + (head * N + start + lanes[:, None]) * D + dims)
+        weights = tl.load(weights_ptr + queries * N + start + offsets[None, :])
+        v = tl.load(v_ptr + (head * N + start + offsets[:, None]) * D + dims)
         out = tl.dot(weights, v, out)
     tl.store(out_ptr + queries * D + dims, out)
 

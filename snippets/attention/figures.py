@@ -54,12 +54,12 @@ def visits_kernel(
     scores, low, high, band: tl.constexpr, score_tile: tl.constexpr, BY_KEY: tl.constexpr
 ):
     """attention.py's loop over tiles, made to store the scores that it would keep in registers."""
-    own, lanes, x = 4 * tl.program_id(0), tl.arange(0, 4), tl.zeros((4, 4), tl.float32)
+    own, offsets, x = 4 * tl.program_id(0), tl.arange(0, 4), tl.zeros((4, 4), tl.float32)
     first, end = band(own, 4, -high, -low, 24, 4) if BY_KEY else band(own, 4, low, high, 24, 4)
     for other in range(first, end, 4):
         query, key = (other, own) if BY_KEY else (own, other)
         tile, _, _ = score_tile(x, x, query, key, 0, (1, 24, 24, low, high, 0, 1.0), None, None)
-        places, is_seen = (query + lanes[:, None]) * 24 + key + lanes, tile > -float("inf")
+        places, is_seen = (query + offsets[:, None]) * 24 + key + offsets, tile > -float("inf")
         tl.store(scores + places, tile, mask=is_seen)
 
 

@@ -242,18 +242,18 @@ swap_shuffles = Recording("swap_neighbours.py", "shuffles", "compiled", shuffles
 
 @triton.jit
 def probe_kernel(ptr, FEATURE: tl.constexpr, K: tl.constexpr = 16):
-    lanes = tl.arange(0, 16)
+    offsets = tl.arange(0, 16)
     if FEATURE == "block pointer":
-        tl.store(ptr + lanes, tl.load(tl.make_block_ptr(ptr, [16], [1], [0], [16], [0])))
+        tl.store(ptr + offsets, tl.load(tl.make_block_ptr(ptr, [16], [1], [0], [16], [0])))
     elif FEATURE == "descriptor":
-        tl.store(ptr + lanes, tl.make_tensor_descriptor(ptr, [16], [1], [16]).load([0]))
+        tl.store(ptr + offsets, tl.make_tensor_descriptor(ptr, [16], [1], [16]).load([0]))
     elif FEATURE == "cat":
-        tl.store(ptr + tl.arange(0, 32), tl.cat(lanes, lanes))
+        tl.store(ptr + tl.arange(0, 32), tl.cat(offsets, offsets))
     elif FEATURE == "dot":
-        a = tl.load(ptr + lanes[:, None] * K + tl.arange(0, K))
-        tl.store(ptr + lanes[:, None] * 16 + lanes, tl.dot(a, tl.trans(a)))
+        a = tl.load(ptr + offsets[:, None] * K + tl.arange(0, K))
+        tl.store(ptr + offsets[:, None] * 16 + offsets, tl.dot(a, tl.trans(a)))
     else:
-        tile = ptr + lanes[:, None] * 16 + lanes
+        tile = ptr + offsets[:, None] * 16 + offsets
         tl.store(tile, tl.softmax(tl.load(tile), dim=1))
 
 

@@ -33,8 +33,12 @@ def split_row(start, n_classes):
     a head that reaches the next multiple of 64, an aligned body, and a tail of under 16."""
     head = ((64 - start % 64) % 64).to(tl.int32)
     body = tl.maximum(n_classes - head, 0) // 16 * 16
-    lanes = tl.arange(0, 128)
-    return head, body, tl.where(lanes < head, lanes, lanes + body)  # the head's and tail's columns
+    offsets = tl.arange(0, 128)
+    return (
+        head,
+        body,
+        tl.where(offsets < head, offsets, offsets + body),
+    )  # the head's and tail's columns
 
 
 @triton.jit

@@ -171,12 +171,12 @@ def merge_kernel(
     sequence, head = row // HEADS, row % HEADS
     first_job, parts = tl.load(spans_ptr + 2 * sequence), tl.load(spans_ptr + 2 * sequence + 1)
     if parts > 1:
-        lanes, dims = tl.arange(0, BLOCK_PARTS)[:, None], tl.arange(0, BLOCK_DIM)[None, :]
+        in_block, dims = tl.arange(0, BLOCK_PARTS)[:, None], tl.arange(0, BLOCK_DIM)[None, :]
         top, total = tl.full((), LOWEST, tl.float32), tl.zeros((), tl.float32)
         out = tl.zeros((1, BLOCK_DIM), tl.float32)
         for start in range(0, parts, BLOCK_PARTS):
-            rows = (first_job + start + lanes).to(tl.int64) * HEADS + head
-            is_part = start + lanes < parts
+            rows = (first_job + start + in_block).to(tl.int64) * HEADS + head
+            is_part = start + in_block < parts
             lse = tl.load(lse_ptr + rows, mask=is_part, other=float("-inf"))
             outs = tl.load(partials_ptr + rows * DIM + dims, mask=is_part & (dims < DIM), other=0.0)
             new_top = tl.maximum(top, tl.max(lse))

@@ -63,8 +63,8 @@ def softmax_streamed_kernel(
     body = (n_cols - head) // 16 * 16
     y_body = tl.multiple_of(row * n_cols + head, 16)
     x_body = y_body if CONTIGUOUS else row * row_stride + head * col_stride
-    lanes = tl.arange(0, 128)
-    edges = tl.where(lanes < head, lanes, lanes + body)  # the head's columns, then the tail's
+    offsets = tl.arange(0, 128)
+    edges = tl.where(offsets < head, offsets, offsets + body)  # the head's columns, then the tail's
     # endregion
     edge_ptrs = x_ptr + row * row_stride + edges * col_stride
     x_edges = tl.load(edge_ptrs, mask=edges < n_cols, other=float("-inf")).to(tl.float32)

@@ -40,8 +40,10 @@ def splade_kernel(
     best = tl.full((BLOCK_TERMS,), float("-inf"), tl.float32)
     winner = tl.zeros((BLOCK_TERMS,), tl.int32)
     for first_token in range(0, n_tokens, BLOCK_TOKENS):
-        lanes = tl.arange(0, BLOCK_TOKENS)
-        tokens = first_token + lanes  # their mask is asked for now, and arrives during the product
+        in_tile = tl.arange(0, BLOCK_TOKENS)
+        tokens = (
+            first_token + in_tile
+        )  # their mask is asked for now, and arrives during the product
         is_real = tl.load(mask_ptr + first_row + tokens, mask=tokens < n_tokens, other=0)
 
         logits = tl.zeros((BLOCK_TERMS, BLOCK_TOKENS), tl.float32)
@@ -54,7 +56,7 @@ def splade_kernel(
         logits = tl.where(is_real[None, :], logits, float("-inf"))
         tile_best = max_with_nan(logits)
         if TRAINING:
-            candidates = tl.where(logits == tile_best[:, None], lanes[None, :], BLOCK_TOKENS)
+            candidates = tl.where(logits == tile_best[:, None], in_tile[None, :], BLOCK_TOKENS)
             winner = tl.where(tile_best > best, first_token + tl.min(candidates, axis=1), winner)
         best = larger(best, tile_best)
         # endregion

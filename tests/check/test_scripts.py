@@ -119,7 +119,7 @@ def test_a_script_for_a_gpu_is_told_every_line_to_change(check, script):
                 tl.load(x_ptr + tl.arange(0, 2**16))
             wide[(9000,)](torch.ones(2**16))
             """,
-            "is on course to take it past 33,554,432 lanes",
+            "is on course to take it past 33,554,432 elements",
         ),
     ],
 )

@@ -20,7 +20,7 @@ def lesson() -> Page:
 def test_the_options_pick_the_frame(lesson):
     markup = expand(lesson, '::: trace add_minimal blocks choose="17|8" program=last')
     assert elements(markup, "p")[0] == "Length: 17 · Block: 8 · Program 2"
-    assert elements(markup, "li")[-1].startswith("stores 1 element of out_ptr; 7 lanes masked")
+    assert elements(markup, "li")[-1].startswith("stores 1 element of out_ptr; 7 masked")
     assert elements(markup, "text")[:24] == [str(offset) for offset in range(24)]
 
 

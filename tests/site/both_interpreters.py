@@ -27,11 +27,11 @@ def show(*tensors):
 _EVERY_ATOMIC = """\
 @triton.jit
 def kernel(x_ptr, slots_ptr, seen_ptr, INTEGERS: tl.constexpr):
-    lanes = tl.arange(0, 8)
-    x = tl.load(x_ptr + tl.program_id(0) * 8 + lanes)
-    slots, on = slots_ptr + lanes % 3, lanes != 5
+    offsets = tl.arange(0, 8)
+    x = tl.load(x_ptr + tl.program_id(0) * 8 + offsets)
+    slots, on = slots_ptr + offsets % 3, offsets != 5
     seen = tl.atomic_add(slots, x, mask=on)
-    tl.store(seen_ptr + tl.program_id(0) * 8 + lanes, seen, mask=on)
+    tl.store(seen_ptr + tl.program_id(0) * 8 + offsets, seen, mask=on)
     tl.atomic_max(slots + 3, x, mask=on)
     tl.atomic_min(slots + 6, x, mask=on)
     tl.atomic_cas(slots + 9, tl.load(slots + 9), x)

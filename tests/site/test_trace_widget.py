@@ -13,14 +13,14 @@ NewTab = Callable[..., Tab]
 def test_programs_and_variants_by_keyboard(site: Site, new_tab: NewTab) -> None:
     figure = new_tab(site).open("kernels/vector-add/").locator(".tm-trace")
     store = figure.get_by_role("listitem").last
-    expect(store).to_contain_text("stores 1 element of out_ptr; 3 lanes masked")
+    expect(store).to_contain_text("stores 1 element of out_ptr; 3 masked")
 
     figure.get_by_role("radio", name="13").press("ArrowRight")
     expect(store.locator("span")).to_have_text("stores 4 elements of out_ptr")
     figure.get_by_role("radio", name="17").check()
     expect(figure.get_by_role("slider")).to_have_attribute("aria-valuetext", "Program 4")
     figure.get_by_role("radio", name="8").check()
-    expect(store).to_contain_text("7 lanes masked")
+    expect(store).to_contain_text("7 masked")
 
     figure.get_by_role("slider").press("ArrowLeft")
     expect(figure.locator("path.tm-trace__store")).to_have_attribute("d", "M8 0h8v1h-8z")
@@ -31,7 +31,7 @@ def test_programs_and_variants_by_keyboard(site: Site, new_tab: NewTab) -> None:
 def test_a_loop_has_steps_and_stores_after_the_last(site: Site, new_tab: NewTab) -> None:
     figure = new_tab(site).open("kernels/matmul/").locator(".tm-trace").first
     figure.get_by_role("button", name="Next step").click()
-    expect(figure.get_by_role("listitem").first).to_contain_text("128 lanes masked")
+    expect(figure.get_by_role("listitem").first).to_contain_text("128 masked")
     expect(figure.locator("path.tm-trace__store")).to_have_count(0)
     figure.get_by_role("button", name="Next step").click()
     expect(figure.locator("path.tm-trace__store")).to_have_count(1)

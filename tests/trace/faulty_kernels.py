@@ -50,7 +50,7 @@ def mixing(x_ptr, flags_ptr, out_ptr, FILLER: tl.constexpr, CHOSEN: tl.constexpr
     tl.store(out_ptr + at, x, mask=tl.load(flags_ptr + 32 + at) < 0.2)
 
 
-def lanes(seed):
+def elements(seed):
     rng = np.random.default_rng(seed)
     x, flags, out = rng.random(16, np.float32), rng.random(48, np.float32), np.zeros(16, np.float32)
     chosen = tuple(rng.integers(0, STEPS, 2).tolist())
@@ -147,10 +147,10 @@ if __name__ == "__main__":
     whole, other = zeros(2)
     pointed = faults_of(pointing, 1, whole, whole[:2], other)
     found = {
-        "lanes": [lanes(seed) for seed in range(120)],
+        "elements": [elements(seed) for seed in range(120)],
         "uses": {u: [f.message for f in faults_of(using, 1, *zeros(2), USE=u)] for u in uses},
         "sums": {w: [f.kind for f in faults_of(summing, 4, *zeros(3), WAY=w)] for w in ways},
         "pointers": [(fault.kind, fault.tensor, fault.element) for fault in pointed],
-        "refusals": [refusal(programs=3), refusal(lanes=100), refusal(operations=1000)],
+        "refusals": [refusal(programs=3), refusal(elements=100), refusal(operations=1000)],
     }
     print(json.dumps(found))

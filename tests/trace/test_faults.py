@@ -67,13 +67,13 @@ def test_an_output_is_unwritten_if_the_launches_together_miss_an_element():
 
 def lanes_of(accesses):
     for position, one in enumerate(accesses):
-        for lane in np.flatnonzero(one.mask):
-            value = None if one.values is None else one.values[lane]
-            yield position, one, int(one.addresses[lane] - BASE) // 4, value
+        for element in np.flatnonzero(one.mask):
+            value = None if one.values is None else one.values[element]
+            yield position, one, int(one.addresses[element] - BASE) // 4, value
 
 
 def racing_offsets(accesses, is_ordered=lambda earlier, later: False):
-    """By trying every pair of lanes."""
+    """By trying every pair of elements."""
     found = set()
     for (i, a, here, x), (j, b, there, y) in itertools.combinations(lanes_of(accesses), 2):
         harmless = a.kind == b.kind and x == y
@@ -167,8 +167,8 @@ def traced(request):
 
 
 def test_an_undefined_lane_is_reported_if_a_nan_in_its_place_would_be_stored(traced):
-    assert [case for case in traced["lanes"] if case["reported"] != case["has_nan"]] == []
-    assert 30 < sum(case["reported"] for case in traced["lanes"]) < len(traced["lanes"]) - 30
+    assert [case for case in traced["elements"] if case["reported"] != case["has_nan"]] == []
+    assert 30 < sum(case["reported"] for case in traced["elements"]) < len(traced["elements"]) - 30
 
 
 @pytest.mark.parametrize(
@@ -207,6 +207,6 @@ def test_pointers_keep_their_tensor_through_aliases_casts_and_choices(traced):
 def test_a_budget_names_what_ran_out(traced):
     assert [message.split(" past ")[1].split(".")[0] for message in traced["refusals"]] == [
         "3 programs",
-        "100 lanes",
+        "100 elements",
         "1,000 operations",
     ]

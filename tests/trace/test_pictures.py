@@ -1,4 +1,4 @@
-"""Where lanes are drawn: on made-up launches, and on real ones traced without torch."""
+"""Where elements are drawn: on made-up launches, and on real ones traced without torch."""
 
 import json
 import subprocess
@@ -43,7 +43,7 @@ def test_a_vector_folds_and_its_masked_lanes_hang_over_the_end():
     (mark,) = drawn["marks"]
     assert mark["on"] == block(0, 12, 1, 4) + block(1, 0, 1, 1)
     assert mark["masked"] == block(1, 1, 1, 3)
-    assert mark["says"] == "loads 5 elements of x; 3 lanes masked"
+    assert mark["says"] == "loads 5 elements of x; 3 masked"
     assert drawn["panels"][0]["labels"].split("\n")[1].strip(",") == "16,17,18,19"
 
 
@@ -121,8 +121,8 @@ def test_lanes_stay_with_the_tensor_that_their_pointer_came_from(version):
 
     read, write = overrun["marks"][2:]
     assert (read["on"], read["stray"]) == (block(0, 4, 1, 2), block(0, 6, 1, 2))
-    assert write["says"] == "stores 2 elements of out_ptr; 2 lanes masked"
+    assert write["says"] == "stores 2 elements of out_ptr; 2 masked"
     assert overrun["code"][str(read["line"])] == "x = tl.load(x_ptr + shift + offsets)"
     for drawn in (in_neighbour, far_away):
-        assert drawn["marks"][0]["says"] == "loads 0 elements of x_ptr; 4 lanes outside the tensor"
+        assert drawn["marks"][0]["says"] == "loads 0 elements of x_ptr; 4 outside the tensor"
     assert far_away["panels"][0]["box"] == "0 0 6 1"

@@ -23,7 +23,7 @@ from triton_measured.trace.tracer import Budget, Launch, trace
 
 Data = dict[str, Any]
 
-BUDGET = Budget(programs=2000, lanes=2**20, operations=50_000)  # for one case
+BUDGET = Budget(programs=2000, elements=2**20, operations=50_000)  # for one case
 
 
 @dataclass

@@ -58,7 +58,7 @@ class Exercise:
     tolerance: float = 1e-5  # as a share of the largest element of the result
     dtype: type = np.float32  # of out
     zeroed: bool = False  # out starts as zeros, and not every element need be written
-    tiled: bool = False  # one access may have block × block lanes, and not only block
+    tiled: bool = False  # one access may have block × block elements, and not only block
     scratch: Sequence[str] = ()  # given tensors that are for working in, and are not inputs
     reads: Mapping[str, int] = field(default_factory=dict)  # the most loads of any one element
 

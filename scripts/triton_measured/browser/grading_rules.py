@@ -48,7 +48,7 @@ class Attempt:
         return {name: _buffer(value) for name, value in given if isinstance(value, np.ndarray)}
 
     def through(self, buffer: Buffer, *kinds: str) -> list[tuple[Launch, Access]]:
-        """The accesses whose pointers came from this tensor, and that have a lane switched on."""
+        """The accesses whose pointers came from this tensor, and are not all masked."""
         return [
             (launch, access)
             for launch in self.launches

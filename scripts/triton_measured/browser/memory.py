@@ -1,6 +1,6 @@
 """The memory that a kernel sees: each NumPy allocation has a wide stretch of addresses to itself.
 
-So an address is the same in every browser, and a lane that misses its tensor hits no other.
+So an address is the same in every browser, and a pointer that misses its tensor hits no other.
 """
 
 import itertools
@@ -37,9 +37,9 @@ def allocation_at(address: int) -> Array | None:
 def locate(
     pointers: Array, mask: Array, dtype: np.dtype[Any]
 ) -> Iterator[tuple[Array, Array, Array]]:
-    """For each allocation that lanes point into: its elements, the lanes, and their indices."""
-    lanes = np.flatnonzero(np.broadcast_to(mask, pointers.shape))
-    addresses = pointers.reshape(-1)[lanes].astype(np.int64)
+    """For each allocation pointed into: its elements, the pointers' places, and their indices."""
+    places = np.flatnonzero(np.broadcast_to(mask, pointers.shape))
+    addresses = pointers.reshape(-1)[places].astype(np.int64)
     stretches = (addresses + _STRETCH // 2) // _STRETCH
     for stretch in np.unique(stretches).tolist():
         if stretch not in _allocations:
@@ -53,7 +53,7 @@ def locate(
         outside = indices[(indices < 0) | (indices >= elements.size)]
         if outside.size:
             raise IndexError(f"element {outside[0]} is outside a tensor of {elements.size}")
-        yield elements, lanes[here], indices.astype(np.intp)
+        yield elements, places[here], indices.astype(np.intp)
 
 
 def _owner(array: Array) -> Array:

@@ -54,39 +54,39 @@ class _CompilerModule(ModuleType):
 
 def _load(pointers: Array, mask: Array, other: Array, dtype: np.dtype[Any]) -> Array:
     values = np.broadcast_to(other, pointers.shape).astype(dtype).reshape(-1)
-    for elements, lanes, indices in locate(pointers, mask, dtype):
-        values[lanes] = elements[indices]
+    for elements, places, indices in locate(pointers, mask, dtype):
+        values[places] = elements[indices]
     return values.reshape(pointers.shape)
 
 
 def _store(pointers: Array, values: Array, mask: Array) -> None:
     flat = np.broadcast_to(values, pointers.shape).reshape(-1)
-    for elements, lanes, indices in locate(pointers, mask, values.dtype):
-        elements[indices] = flat[lanes]
+    for elements, places, indices in locate(pointers, mask, values.dtype):
+        elements[indices] = flat[places]
 
 
-def _lane_by_lane(
+def _one_by_one(
     pointers: Array, mask: Array, dtype: np.dtype[Any], update: Callable[[Any, int], Any]
 ) -> Array:
-    """Lanes may share an address, so each must see the update of the one before it."""
+    """Pointers may share an address, so each must see the update of the one before it."""
     before = np.zeros(pointers.size, dtype)
-    for elements, lanes, indices in locate(pointers, mask, dtype):
-        for lane, index in zip(lanes.tolist(), indices.tolist(), strict=True):
-            before[lane] = elements[index]
-            elements[index] = update(elements[index], lane)
+    for elements, places, indices in locate(pointers, mask, dtype):
+        for place, index in zip(places.tolist(), indices.tolist(), strict=True):
+            before[place] = elements[index]
+            elements[index] = update(elements[index], place)
     return before.reshape(pointers.shape)
 
 
 def _atomic_rmw(operation: Enum, pointers: Array, values: Array, mask: Array, _: Enum) -> Array:
     update = _UPDATES[operation.name]
-    return _lane_by_lane(pointers, mask, values.dtype, lambda old, i: update(old, values.flat[i]))
+    return _one_by_one(pointers, mask, values.dtype, lambda old, i: update(old, values.flat[i]))
 
 
 def _atomic_cas(pointers: Array, expected: Array, values: Array, _: Enum) -> Array:
-    def swap(old: Any, lane: int) -> Any:  # the comparison is of bits, so a NaN can match
-        return values.flat[lane] if old.tobytes() == expected.flat[lane].tobytes() else old
+    def swap(old: Any, place: int) -> Any:  # the comparison is of bits, so a NaN can match
+        return values.flat[place] if old.tobytes() == expected.flat[place].tobytes() else old
 
-    return _lane_by_lane(pointers, np.array(True), values.dtype, swap)
+    return _one_by_one(pointers, np.array(True), values.dtype, swap)
 
 
 def _fma_fp32(a: Array, b: Array, c: Array) -> Array:
@@ -95,9 +95,9 @@ def _fma_fp32(a: Array, b: Array, c: Array) -> Array:
 
 def _fma_fp64(a: Array, b: Array, c: Array) -> Array:
     result = np.array(a * b + c)
-    for lane in np.flatnonzero(np.isfinite(result)).tolist():
-        exact = Fraction(a.flat[lane]) * Fraction(b.flat[lane]) + Fraction(c.flat[lane])
-        result.flat[lane] = float(exact)
+    for place in np.flatnonzero(np.isfinite(result)).tolist():
+        exact = Fraction(a.flat[place]) * Fraction(b.flat[place]) + Fraction(c.flat[place])
+        result.flat[place] = float(exact)
     return result
 
 

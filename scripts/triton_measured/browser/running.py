@@ -11,7 +11,7 @@ from triton_measured.trace.tracer import Budget, Buffer, Launch, trace
 
 Data = dict[str, Any]
 
-BUDGET = Budget(lanes=2**22, operations=200_000)
+BUDGET = Budget(elements=2**22, operations=200_000)
 MOST_PICTURES = 4
 MOST_DRAWN = 1000  # loads and stores in one picture
 

@@ -120,7 +120,7 @@ def contiguous_loads(launch: Launch) -> tuple[Load, ...]:
 
 
 def _run(access: Access) -> int:
-    """How many lanes along some axis of the block are always neighbours in memory."""
+    """How many elements along some axis of the block are always neighbours in memory."""
     run = VECTOR_BYTES // access.width
     while run > 1:
         for axis, length in enumerate(access.addresses.shape):

@@ -32,7 +32,7 @@ class Load:
     tensor: str
     itemsize: int
     run: int  # neighbours in a row, up to 16 bytes of them
-    lanes: int
+    elements: int
     is_unmasked: bool
 
     @property

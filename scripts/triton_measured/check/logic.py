@@ -1,4 +1,4 @@
-"""`and`, `or` and `not` on blocks, which the compiler applies lane by lane.
+"""`and`, `or` and `not` on blocks, which the compiler applies element by element.
 
 The interpreter leaves them to Python, for which any block is true. The mask `a and b` would be
 just `b`, and a kernel that is right on a GPU would be reported as out of bounds.

@@ -134,13 +134,13 @@ def _is_output(tensor: torch.Tensor, is_read: bool) -> bool:
 
 
 def _written(launch: Launch) -> Integers:
-    lanes = [a.addresses[a.mask] for a in launch.accesses if a.kind == "store"]
-    return np.concatenate([np.empty(0, np.int64), *lanes])
+    addresses = [a.addresses[a.mask] for a in launch.accesses if a.kind == "store"]
+    return np.concatenate([np.empty(0, np.int64), *addresses])
 
 
 def _is_scratch(unfinished: _Unfinished, launch: Launch, stored: set[str]) -> bool:
     """Whether this later launch reads the tensor and keeps clear of its holes."""
     start = unfinished.tensor.data_ptr()
     names = {name for name, buffer in launch.buffers.items() if buffer.address == start} - stored
-    lanes = [a.addresses[a.mask] for a in launch.accesses if a.tensor in names]
-    return bool(lanes) and not np.isin(unfinished.holes, np.concatenate(lanes)).any()
+    addresses = [a.addresses[a.mask] for a in launch.accesses if a.tensor in names]
+    return bool(addresses) and not np.isin(unfinished.holes, np.concatenate(addresses)).any()

@@ -95,7 +95,7 @@ def _narrow_loads(job: Job, usable: ByCard, loads: list[Load]) -> Iterator[Findi
     """The first load that the compiler made narrower than its addresses allowed."""
     for card, built in usable.items():
         for load in loads:
-            per_thread = load.lanes // (built.warps * CARDS[card].warp_size)
+            per_thread = load.elements // (built.warps * CARDS[card].warp_size)
             possible = load.itemsize * min(load.run, per_thread)
             actual = _width(load, loads, built)
             if load.itemsize <= actual < possible:

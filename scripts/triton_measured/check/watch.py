@@ -24,7 +24,7 @@ from triton_measured.trace.tracer import Budget, Launch, TooLarge, trace
 from triton_measured.verify.launches import tuning_with
 
 # For each launch.
-BUDGET = Budget(programs=10_000, lanes=2**25, operations=400_000, forecasts=True)
+BUDGET = Budget(programs=10_000, elements=2**25, operations=400_000, forecasts=True)
 GRID_LIMITS = 2**31 - 1, 65_535, 65_535
 
 

@@ -28,7 +28,7 @@ class Budget:
     """The most that one trace may take, over all its launches."""
 
     programs: float = math.inf
-    lanes: float = math.inf  # loaded or stored, masked or not; each takes some 10 bytes to keep
+    elements: float = math.inf  # loaded or stored, masked or not; each takes some 10 bytes to keep
     operations: float = math.inf  # on scalars or blocks; this is what stops an endless loop
     forecasts: bool = False  # whether to stop as soon as the first programs show what all will take
 
@@ -45,7 +45,7 @@ class AccessLog:
         self._spent: Counter[str] = Counter()
         self._spent_before: Counter[str] = Counter()  # by earlier launches
         self._refusal: TooLarge | None = None
-        # The lanes of loads with no `other=` are numbered from 1, one load after another.
+        # The elements of loads with no `other=` are numbered from 1, one load after another.
         self._open_loads: list[Access] = []
         self._first_numbers = [1]
 
@@ -79,7 +79,7 @@ class AccessLog:
         if self.budget.forecasts and launch.accesses and launch.accesses[-1].program != program:
             self._forecast(program)
         self._spend("operations", 1)
-        self._spend("lanes", pointers.data.size)
+        self._spend("elements", pointers.data.size)
         addresses = pointers.data.astype(np.int64)
         mask = given.get("mask", np.True_)  # a descriptor on Triton 3.6 passes a bare array
         if lineage.handles([mask]):
@@ -124,14 +124,14 @@ class AccessLog:
         elif "undefined" in given["other"].attr:
             result.attr["undefined"] = np.where(access.mask, 0, lineage.undefined(given["other"]))
 
-    def use(self, handle: Any, role: str, lanes: Any) -> None:
-        """Note that these lanes of a value make a difference to what the kernel does."""
+    def use(self, handle: Any, role: str, which: Any) -> None:
+        """Note that these elements of a value make a difference to what the kernel does."""
         launch = self.launches[-1]
         if "atomic" in handle.attr:
             launch.heeded.add(handle.attr["atomic"])
         if "undefined" not in handle.attr:
             return
-        numbers = np.where(lanes, lineage.undefined(handle), 0)
+        numbers = np.where(which, lineage.undefined(handle), 0)
         numbers = numbers[numbers > 0]
         while numbers.size:
             number = int(numbers.min())
@@ -153,7 +153,7 @@ class AccessLog:
         """As a program starts. Less than a tenth of the budget is too little to go by."""
         grid = self.launches[-1].grid
         done = int(np.ravel_multi_index(program[: len(grid)], grid))  # The last axis runs fastest.
-        for what in ("lanes", "operations"):
+        for what in ("elements", "operations"):
             limit, before = getattr(self.budget, what), self._spent_before[what]
             so_far = self._spent[what] - before
             if so_far > limit / 10 and before + so_far * math.prod(grid) / done > limit:

@@ -91,10 +91,10 @@ class Access:
     line: int
     addresses: Integers
     mask: Flags
-    stray: Flags  # lanes that are switched on and point outside every argument
+    stray: Flags  # elements that are switched on and point outside every argument
     tensor: str  # the parameter that its pointers were computed from, wherever they ended up
     file: str = ""  # of the line, which may be in a function that the kernel calls
-    width: int = 1  # bytes a lane
+    width: int = 1  # bytes an element
     values: NDArray[Any] | None = None  # what a store writes
     ordering: str = ""  # of an atomic: "acquire", "release", "acquire_release" or "relaxed"
     # "mixed" if its pointers come from several parameters, "integer" if they were cast from
@@ -106,10 +106,10 @@ class Access:
 
 @dataclass(frozen=True)
 class UndefinedUse:
-    """A masked lane of a load with no `other=`, and the line at which it made a difference."""
+    """A masked element of a load with no `other=`, and the line at which it made a difference."""
 
     load: Access
-    address: int  # at which the lane pointed
+    address: int  # that was masked
     role: str  # "value", "address", "mask" or "branch"
     file: str
     line: int

@@ -103,7 +103,7 @@ def _undefined(launch: Launch) -> Iterator[Fault]:
         offset = launch.buffers[load.tensor].offset_of(use.address)
         message = (
             f"Program {launch.program_name(load)} masks off {load.tensor} at offset {offset} and "
-            f"gives no other=, so that lane is undefined. It {_ROLES[use.role]} "
+            f"gives no other=, so that element is undefined. It {_ROLES[use.role]} "
             f"{_place(use.file, use.line, load)}."
         )
         yield _fault("undefined", load, offset, message, "no-other")

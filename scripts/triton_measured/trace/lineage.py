@@ -3,7 +3,7 @@
 The notes live in the `attr` of the interpreter's handles:
 
     origin      of pointers: the parameter that they were computed from, or MIXED or INTEGER
-    undefined   for each lane, 0 or the number of a masked lane with no `other=` that it depends on
+    undefined   for each element, 0 or the number of the masked one, with no `other=`, behind it
     atomic      of an atomic's result: the position of that access in its launch
 """
 
@@ -16,7 +16,7 @@ from triton.runtime.interpreter import TensorHandle
 
 MIXED, INTEGER = "<mixed>", "<integer>"
 
-# These move lanes about. Applied to the notes, they move those in the same way.
+# These move elements about. Applied to the notes, they move those in the same way.
 _MOVES = {
     "broadcast",
     "cat",

@@ -1,4 +1,4 @@
-"""A tensor drawn as a grid of cells, and the cell in which each lane of an access falls."""
+"""A tensor drawn as a grid of cells, and the cell in which each pointer of an access falls."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ Cell = tuple[int, int]  # row, column
 Integers = NDArray[np.int64]
 
 MOST_CELLS = 64  # along one side; beyond that, a cell stands for several elements
-MARGIN = 32  # cells; a lane further than this from its tensor is counted but not drawn
+MARGIN = 32  # cells; a pointer further than this from its tensor is counted but not drawn
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Panel:
         return row * self.scale[0] * self.strides[0] + column * self.scale[1] * self.strides[1]
 
     def locate(self, access: Access) -> tuple[Integers, NDArray[np.bool_]]:
-        """Each lane's row and column, and whether it is switched on and points at an element."""
+        """Each pointer's row and column, and whether it is switched on and points at an element."""
         offsets = (access.addresses - self.buffer.address) // self.buffer.itemsize
         places = self._places(offsets)
         inside = ((places >= 0) & (places < self.shape)).all(-1)
@@ -91,9 +91,9 @@ class Panel:
     def _continued(
         self, offsets: Integers, places: Integers, hits: NDArray[np.bool_]
     ) -> Integers | None:
-        """Where the lanes would be if the matrix went on past its edges; None for a scatter.
+        """Where the pointers would be if the matrix went on past its edges; None for a scatter.
 
-        By its address, a masked lane past the end of a row is an element of the next row.
+        By its address, a masked pointer past the end of a row is an element of the next row.
         """
         if offsets.ndim == 0 or not hits.any():
             return None

@@ -109,28 +109,28 @@ def picture(
 
 @dataclass
 class _Mark:
-    """The lanes of one access on one panel. A stray lane is on, and outside its own tensor."""
+    """The elements of one access on one panel. A stray one is on, and outside its own tensor."""
 
     cells: dict[str, set[Cell]] = field(default_factory=lambda: {s: set() for s in STATES})
-    lanes: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
+    counts: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
 
     def add(self, access: Access, panel: Panel) -> None:
         places, hits = panel.locate(access)
         for state, chosen in zip(STATES, (hits, ~access.mask, access.mask & ~hits), strict=True):
             if count := int(chosen.sum()):
                 self.cells[state] |= panel.cells(places[chosen])
-                self.lanes[state] += count
+                self.counts[state] += count
 
     def words(self, kind: str, name: str, panel: Panel, is_group: bool) -> str:
-        on, masked, stray = self.lanes.values()
+        on, masked, stray = self.counts.values()
         if is_group:
             unit = "elements" if panel.scale == (1, 1) else "tiles"
             verb = _VERBS[kind].removesuffix("s")
             done = f"{verb} {len(self.cells['on']):,} of the {len(panel.body()):,} {unit} of {name}"
         else:
             done = f"{_VERBS[kind]} {_count(on, 'element')} of {name}"
-        notes = [f"{_count(masked, 'lane')} masked"] * bool(masked)
-        notes += [f"{_count(stray, 'lane')} outside the tensor"] * bool(stray)
+        notes = [f"{masked:,} masked"] * bool(masked)
+        notes += [f"{stray:,} outside the tensor"] * bool(stray)
         return "; ".join([done, *notes])
 
 

@@ -38,7 +38,7 @@ _INDIRECT = ("load", "store", "descriptor_", "tensor_pointer_")
 
 @contextlib.contextmanager
 def trace(budget: Budget | None = None) -> Iterator[list[Launch]]:
-    """Collect the launches made inside the block. Stray lanes are noted and never carried out.
+    """Collect the launches made inside the block. Stray elements are noted and never carried out.
 
     A launch that takes the block over its budget raises TooLarge.
     """

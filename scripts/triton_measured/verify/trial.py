@@ -174,5 +174,5 @@ def _bounds_checked(interpreted: bool) -> Iterator[None]:
             if count := access.stray.sum():
                 raise Mismatch(
                     f"program {access.program[0]} of {launch.kernel} makes a {access.kind} "
-                    f"outside its tensors in {count} lanes"
+                    f"outside its tensors in {count} elements"
                 )

@@ -13,8 +13,8 @@ INTERPRETED = triton.knobs.runtime.interpret
 
 @triton.jit
 def window_kernel(q_ptr, k_ptr, v_ptr, out_ptr, window, D: tl.constexpr, BLOCK: tl.constexpr):
-    q_start, lanes = tl.program_id(0) * BLOCK, tl.arange(0, BLOCK)
-    tile = lanes[:, None] * D + tl.arange(0, D)[None, :]
+    q_start, offsets = tl.program_id(0) * BLOCK, tl.arange(0, BLOCK)
+    tile = offsets[:, None] * D + tl.arange(0, D)[None, :]
     q = tl.load(q_ptr + q_start * D + tile)
     total, out = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK, D), tl.float32)
     # region: loop
@@ -24,7 +24,7 @@ def window_kernel(q_ptr, k_ptr, v_ptr, out_ptr, window, D: tl.constexpr, BLOCK: 
     for start in range(0, q_start + BLOCK, BLOCK):
         k, v = tl.load(k_ptr + start * D + tile), tl.load(v_ptr + start * D + tile)
         scores = tl.dot(q, k.T, input_precision="ieee") / D**0.5
-        behind = (q_start + lanes[:, None]) - (start + lanes[None, :])
+        behind = (q_start + offsets[:, None]) - (start + offsets[None, :])
         scores = tl.where((behind >= 0) & (behind < window), scores, -float("inf"))
         new_top = tl.maximum(top, tl.max(scores, axis=1))
         # region: fault

@@ -13,9 +13,9 @@ INTERPRETED = triton.knobs.runtime.interpret
 
 @triton.jit
 def dq_kernel(q_ptr, k_ptr, v_ptr, out_ptr, d_out_ptr, lse_ptr, dq_ptr, N, SIZE: tl.constexpr):
-    lanes = tl.arange(0, SIZE)
-    tile = lanes[:, None] * SIZE + lanes[None, :]
-    q, d_out, lse = tl.load(q_ptr + tile), tl.load(d_out_ptr + tile), tl.load(lse_ptr + lanes)
+    offsets = tl.arange(0, SIZE)
+    tile = offsets[:, None] * SIZE + offsets[None, :]
+    q, d_out, lse = tl.load(q_ptr + tile), tl.load(d_out_ptr + tile), tl.load(lse_ptr + offsets)
     dq = tl.zeros((SIZE, SIZE), tl.float32)
     # region: loop
     for start in range(0, N, SIZE):

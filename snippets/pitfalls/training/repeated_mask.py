@@ -12,11 +12,11 @@ INTERPRETED = triton.knobs.runtime.interpret
 
 @triton.jit
 def dropout_kernel(x_ptr, y_ptr, n, p, seed, BLOCK: tl.constexpr):
-    lanes = tl.arange(0, BLOCK)
-    places = tl.program_id(0) * BLOCK + lanes
+    in_block = tl.arange(0, BLOCK)
+    places = tl.program_id(0) * BLOCK + in_block
     x = tl.load(x_ptr + places, mask=places < n)
     # region: fault
-    keep = tl.rand(seed, lanes) >= p
+    keep = tl.rand(seed, in_block) >= p
     # endregion
     tl.store(y_ptr + places, x * tl.where(keep, 1 / (1 - p), 0.0), mask=places < n)
 
