@@ -12,6 +12,12 @@ CUT_WITH_NO_CUE = """() => [...document.querySelectorAll("article :is(div, code,
   .filter(e => e.querySelector(".tm-numbers") || !getComputedStyle(e).boxShadow.includes("inset"))
   .map(e => `${e.localName}.${e.className}`)"""
 
+CUE_WITH_NOTHING_CUT = """() => [...document.querySelectorAll("[data-scrolls]:has(table)")]
+  .filter(scroller => [...scroller.querySelectorAll("th, td")].every(cell => (
+    cell.getBoundingClientRect().right - parseFloat(getComputedStyle(cell).paddingRight)
+    <= scroller.getBoundingClientRect().right)))
+  .map(scroller => `a needless cue on ${scroller.innerText.slice(0, 30)}`)"""
+
 # Walks along every line but the grid's, and names the labels that it passes through.
 CROSSED_LABELS = """drawings => drawings.flatMap(svg => {
   const lines = svg.querySelectorAll(":is(polyline, path, line, circle):not(.tm-chart__grid)");
@@ -42,7 +48,8 @@ def test_what_a_phone_cuts_off_has_a_cue(site: Site, new_tab: Callable[..., Tab]
         page.locator("details:has(table)").evaluate_all("all => all.map(d => d.open = true)")
         for _ in range(3):
             page.evaluate("new Promise(requestAnimationFrame)")
-        faults += [f"/{path}: {name}" for name in page.evaluate(CUT_WITH_NO_CUE)]
+        for script in (CUT_WITH_NO_CUE, CUE_WITH_NOTHING_CUT):
+            faults += [f"/{path}: {name}" for name in page.evaluate(script)]
     assert faults == []
 
 
