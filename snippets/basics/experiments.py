@@ -22,7 +22,7 @@ def placement_kernel(out_ptr):
 
 
 def placement(module: ModuleType) -> list[Row]:
-    """Each program reports the multiprocessor that it finds itself on."""
+    """Each program reports the SM that it finds itself on."""
     rows: list[Row] = []
     for programs in (1, 8, 100, 1000, 100_000):
         places = torch.empty(programs, dtype=torch.int32, device="cuda")

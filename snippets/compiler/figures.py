@@ -114,13 +114,13 @@ def told(kernel, changed):
 
 
 def load_widths(module):
-    unspecialised = triton.jit(module.add_kernel.fn, do_not_specialize=["n"])
+    unspecialized = triton.jit(module.add_kernel.fn, do_not_specialize=["n"])
     kernels = {
         "n = 4,096": build_add(module.add_kernel),
         "n = 4,095": build_add(module.add_kernel, n=4095),
         "n = 4,088": build_add(module.add_kernel, n=4088),
         "x[1:]": build_add(module.add_kernel, x=torch.empty(4097)[1:]),
-        "n not specialised": build_add(unspecialised),
+        "n not specialized": build_add(unspecialized),
     }
     return [
         {

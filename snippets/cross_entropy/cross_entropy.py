@@ -29,7 +29,7 @@ def exp(x):
 
 @triton.jit
 def split_row(start, n_classes):
-    """Wide loads need aligned addresses, and a row of odd width starts anywhere. So split it into
+    """Vectorized loads need alignment, and a row of odd width starts anywhere. So split it into
     a head that reaches the next multiple of 64, an aligned body, and a tail of under 16."""
     head = ((64 - start % 64) % 64).to(tl.int32)
     body = tl.maximum(n_classes - head, 0) // 16 * 16

@@ -11,7 +11,7 @@ from triton_measured.spec import Experiment, Inputs, Row, errors, median_times_u
 
 from .spec import E4M3, LARGE, positive, reference, scaled_mm
 
-# BLOCK_M, BLOCK_N, BLOCK_K, warps, stages, programs for each multiprocessor
+# BLOCK_M, BLOCK_N, BLOCK_K, warps, stages, programs for each SM
 ALTERNATIVES = {
     "precise": [
         (128, 128, 128, 4, 3, 32),

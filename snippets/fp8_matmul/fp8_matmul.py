@@ -30,7 +30,7 @@ GROUP = tl.constexpr(8)
 
 # region: tiles
 Tile = tuple[int, int, int, int, int, int]  # BLOCK_M, BLOCK_N, BLOCK_K, warps, stages, programs
-# The last number is the programs to start for each multiprocessor.
+# The last number is the programs to start for each SM.
 TILES = {
     "fast": (128, 256, 128, 8, 3, 1),
     "precise": (128, 128, 128, 4, 3, 2),
@@ -131,7 +131,7 @@ def describe(matrix: Tensor, rows: int, cols: int) -> TensorDescriptor:
 
 @lru_cache
 def card_of(device: torch.device) -> tuple[bool, int]:
-    """Whether it has the H100's shared memory, and its multiprocessors. Old cards are refused."""
+    """Whether it has the H100's shared memory, and its SMs. Old cards are refused."""
     if INTERPRETED:
         return True, 2
     card = torch.cuda.get_device_properties(device)

@@ -9,7 +9,7 @@ The host never reads offsets, so a CUDA graph can hold the call while they chang
 them: if they are negative, decrease or pass M, the whole result is NaN. Every program holds all the
 offsets in registers, which suits up to a few thousand groups.
 
-On Hopper and data-centre Blackwell, 16-bit tensors are read through tensor descriptors if their
+On Hopper and data-center Blackwell, 16-bit tensors are read through tensor descriptors if their
 rows start at multiples of 16 bytes. weights may also be the transpose of such a [G, N, K].
 """
 
@@ -135,7 +135,7 @@ def fill_rest(y_ptr, M, N, first_row, value, BLOCK: tl.constexpr):
 
 @lru_cache
 def descriptor_slots(device: torch.device) -> int:
-    """The card's multiprocessors, or 0 if it lacks TMA or the room for the tiles."""
+    """The card's SMs, or 0 if it lacks TMA or the room for the tiles."""
     if INTERPRETED:
         return 4
     card = torch.cuda.get_device_properties(device)

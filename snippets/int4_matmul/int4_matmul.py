@@ -27,7 +27,7 @@ GROUP_SIZES = (32, 64, 128)
 # region: tiles
 Tile = tuple[int, int, int, int, int]  # BLOCK_M, BLOCK_N, GROUPS, warps, stages
 # The first tile with enough rows is used, or else the last. Wide tiles would leave
-# multiprocessors idle on a layer of up to NARROW outputs.
+# SMs idle on a layer of up to NARROW outputs.
 NARROW = 8192
 TILES = {
     "wide": [(8, 64, 2, 2, 3), (16, 64, 2, 2, 3), (32, 64, 2, 2, 3)],

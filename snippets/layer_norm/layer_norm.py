@@ -94,8 +94,8 @@ def layer_norm_kernel(
             total += row_sums(load_tile(x_ptr, x_strides, rows, start + cols, n_rows, n_cols))
     # region: moments
     mean = tl.div_rn(total, tl.cast(n_cols, tl.float32))
-    centred = tl.where(cols < n_cols, x - mean, 0.0)  # masked elements would each add mean ** 2
-    squares = row_sums(centred * centred)
+    centered = tl.where(cols < n_cols, x - mean, 0.0)  # masked elements would each add mean ** 2
+    squares = row_sums(centered * centered)
     # endregion
     if not HELD:
         for start in range(BLOCK_COLS, n_cols, BLOCK_COLS):
@@ -107,7 +107,7 @@ def layer_norm_kernel(
         tl.store(mean_ptr + rows, mean, mask=rows < n_rows)
         tl.store(rstd_ptr + rows, rstd, mask=rows < n_rows)
 
-    y = finish(centred * rstd, weight_ptr, bias_ptr, cols, n_cols, ACTIVATION)
+    y = finish(centered * rstd, weight_ptr, bias_ptr, cols, n_cols, ACTIVATION)
     store_tile(y_ptr, y, rows, cols, n_rows, n_cols)
     if not HELD:
         for start in range(BLOCK_COLS, n_cols, BLOCK_COLS):

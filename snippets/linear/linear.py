@@ -30,7 +30,7 @@ ACTIVATIONS = (None, "relu", "silu", "gelu", "gelu_tanh")
 GROUP = tl.constexpr(8)
 
 Tile = tuple[int, int, int, int, int]  # BLOCK_M, BLOCK_N, BLOCK_K, warps, stages
-# Each tile's estimated rate on one multiprocessor, as a share of the largest one's.
+# Each tile's estimated rate on one SM, as a share of the largest one's.
 DESCRIPTOR_TILES = {
     (128, 256, 64, 8, 3): 1.0,
     (128, 128, 64, 4, 5): 0.93,
@@ -211,14 +211,14 @@ def tiles_and_waves(M: int, N: int, tile: Tile, slots: int) -> tuple[int, int]:
 
 @lru_cache(maxsize=4096)
 def best_tile(M: int, N: int, slots: int, with_descriptors: bool) -> Tile:
-    """Tiles run in waves of one for each multiprocessor. Take the one whose waves end first."""
+    """Tiles run in waves of one for each SM. Take the one whose waves end first."""
     rates = DESCRIPTOR_TILES if with_descriptors else POINTER_TILES
     return min(rates, key=lambda t: tiles_and_waves(M, N, t, slots)[1] * t[0] * t[1] / rates[t])
 
 
 @lru_cache
 def card_of(device: torch.device) -> tuple[int, bool]:
-    """Its multiprocessors, and whether it has TMA and the room for DESCRIPTOR_TILES."""
+    """Its SMs, and whether it has TMA and the room for DESCRIPTOR_TILES."""
     if INTERPRETED:
         return 4, True
     card = torch.cuda.get_device_properties(device)
@@ -233,14 +233,14 @@ def is_describable(matrix: Tensor) -> bool:
 
 
 def project(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str | None) -> Tensor:
-    (M, K), N, (slots, has_copy_engine) = x.shape, weight.shape[0], card_of(x.device)
+    (M, K), N, (slots, has_tma) = x.shape, weight.shape[0], card_of(x.device)
     y = x.new_empty(M, N)
     if M * N == 0:
         return y
     # region: dispatch
     if M == 1 and weight.stride(1) == 1:
         launch_one_row(x, weight, bias, y, activation, ROW_TILE)
-    elif not (has_copy_engine and is_describable(weight) and K % 8 == 0):
+    elif not (has_tma and is_describable(weight) and K % 8 == 0):
         launch_with_pointers(x, weight, bias, y, activation, best_tile(M, N, slots, False))
     elif M <= FEW_ROWS_TILE[0] and K % 16 == 0 and x.is_contiguous():
         launch_with_pointers(x, weight, bias, y, activation, FEW_ROWS_TILE)

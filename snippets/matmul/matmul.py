@@ -3,7 +3,7 @@
 a: [M, K], b: [K, N], of one dtype (fp32, fp16 or bf16) on one device. Returns a @ b as a new
 contiguous tensor. fp32 keeps its full precision unless you pass allow_tf32=True. No gradient.
 
-On Hopper and data-centre Blackwell, 16-bit matrices take a persistent kernel that reads through
+On Hopper and data-center Blackwell, 16-bit matrices take a persistent kernel that reads through
 tensor descriptors. Large ones with misaligned rows are first copied, which costs their size in
 memory. Small misaligned ones, fp32 and other cards take a kernel on plain pointers, which is
 autotuned on the first call for each N, K and power of two of M.
@@ -159,7 +159,7 @@ def with_aligned_rows(matrix: Tensor) -> Tensor:
 def plan(M: int, N: int, slots: int) -> tuple[bool, Tile, int]:
     """Whether to turn the product, the tile that should finish first, and how many programs.
 
-    Tiles run in waves of one for each multiprocessor, and a last wave of three takes as long as a
+    Tiles run in waves of one for each SM, and a last wave of three takes as long as a
     full one. Wide tiles are faster than tall ones, so where tall ones would fill the waves better
     the product is turned: c.T = b.T @ a.T.
     """
@@ -215,7 +215,7 @@ def matmul_with_pointers(a: Tensor, b: Tensor, c: Tensor, tf32: bool) -> None:
 
 @lru_cache
 def descriptor_slots(device: torch.device) -> int:
-    """The card's multiprocessors, or 0 if it lacks TMA or the room for TILES."""
+    """The card's SMs, or 0 if it lacks TMA or the room for TILES."""
     if INTERPRETED:
         return 4
     card = torch.cuda.get_device_properties(device)

@@ -1,4 +1,4 @@
-"""Persistent matrix multiplication: one program for each multiprocessor, looping over tiles.
+"""Persistent matrix multiplication: one program for each SM, looping over tiles.
 
 a: [M, K], b: [K, N], both contiguous and of one dtype (fp16 or bf16), under 2**31 elements.
 K and N must be multiples of 8. Before Hopper, Triton turns descriptors into ordinary loads.

@@ -16,8 +16,8 @@ def variance_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     cols = tl.arange(0, BLOCK)
     x = tl.load(x_ptr + row * n_cols + cols, mask=cols < n_cols, other=0.0)
     mean = tl.sum(x) / n_cols
-    centred = tl.where(cols < n_cols, x - mean, 0.0)
-    variance = tl.sum(centred * centred) / n_cols
+    centered = tl.where(cols < n_cols, x - mean, 0.0)
+    variance = tl.sum(centered * centered) / n_cols
     tl.store(out_ptr + row, variance)
 
 

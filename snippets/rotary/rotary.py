@@ -56,7 +56,7 @@ def rotary_kernel(
 
     if INTERLEAVED:
         # region: interleaved
-        # Loading every other feature would waste the wide loads, so load all and split them here.
+        # A load of every other feature is not vectorized, so load all and split them here.
         features = tl.arange(0, 2 * BLOCK_PAIRS).to(tl.int64)[None, :]
         is_turned = is_token & (features < 2 * PAIRS)
         x = tl.load(x_ptr + features * x_strides[3], mask=is_turned).to(tl.float32)

@@ -21,7 +21,7 @@ from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 INTERPRETED = triton.knobs.runtime.interpret
 MAX_WARPS = 16 if torch.version.hip else 32  # a program has at most 1,024 threads
-# With 64 registers a thread, two programs of 16 warps share a multiprocessor. AMD has no such knob.
+# With 64 registers a thread, two programs of 16 warps share an SM. AMD has no such knob.
 REGISTER_CAP = {} if torch.version.hip else {"maxnreg": 64}
 MAX_HELD = 16384  # the most elements that a program keeps in registers from load to store
 
@@ -57,7 +57,7 @@ def softmax_streamed_kernel(
     """One row for each program, read twice. The second read should come from the L2 cache."""
     row = tl.program_id(0).to(tl.int64)
     # region: peel
-    # Wide loads need aligned addresses, and a row of odd width starts anywhere. So split it into
+    # Vectorized loads need alignment, and a row of odd width starts anywhere. So split it into
     # a head that reaches the next multiple of 64, an aligned body, and a tail of under 16.
     head = (64 - row * n_cols % 64) % 64
     body = (n_cols - head) // 16 * 16

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 
 INTERPRETED = triton.knobs.runtime.interpret
-MAX_COLS = 32768  # as fp32, half of one multiprocessor's registers
+MAX_COLS = 32768  # as fp32, half of one SM's registers
 
 
 @triton.jit

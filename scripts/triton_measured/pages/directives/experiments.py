@@ -193,7 +193,7 @@ def heat_map(
     ]
     title = f"{value}, by {rows} (down) and {columns} (across)"
     table = markup.table([rows, *map(_written, acrosses)], body, title, "tm-heat-map")
-    words = found.caption(page, f"Stronger colour is {best}er, and the {best}est is outlined.")
+    words = found.caption(page, f"Stronger color is {best}er, and the {best}est is outlined.")
     return _figure([tag("p", title, class_="tm-figure__title"), table], words)
 
 
