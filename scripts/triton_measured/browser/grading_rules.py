@@ -16,7 +16,7 @@ RULES = "practice/exercises/#checking"
 TITLES = {
     "wrong-value": "Wrong value",
     "out-of-bounds": "Out of bounds",
-    "race": "Timer",
+    "race": "Race",
     "undefined": "Undefined element",
     "unwritten": "Never written",
     "input-changed": "Input changed",
