@@ -204,13 +204,14 @@ normalise[(1,)](torch.ones(8192), 8192, num_warps=1)  # advice: spills
 
 @triton.jit
 def tanh(x_ptr):
-    tl.store(x_ptr, libdevice.tanh(tl.load(x_ptr)))  # not checked: interpreter
+    tl.store(x_ptr, libdevice.tanh(tl.load(x_ptr)))
+    tl.store(x_ptr, libdevice.j0(tl.load(x_ptr)))  # not checked: interpreter
 
 
 @triton.jit
 def square(x_ptr):
     x = tl.load(x_ptr)
-    tl.store(x_ptr, x * x)  # not checked: interpreter
+    tl.store(x_ptr, x * x)
 
 
 tanh[(1,)](torch.ones(1))

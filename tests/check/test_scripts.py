@@ -108,27 +108,6 @@ def test_a_script_for_a_gpu_is_told_every_line_to_change(check, script):
     assert "Timing needs a GPU" in changes[3]
 
 
-@pytest.mark.parametrize(
-    ("ending", "words"),
-    [
-        ("double(torch.ones(2**20))", "takes it past 10,000 programs"),
-        (
-            """
-            @triton.jit
-            def wide(x_ptr):
-                tl.load(x_ptr + tl.arange(0, 2**16))
-            wide[(9000,)](torch.ones(2**16))
-            """,
-            "is on course to take it past 33,554,432 elements",
-        ),
-    ],
-)
-def test_a_large_run_is_refused_before_it_has_spent_its_budget(check, script, ending, words):
-    (finding,) = check(script(ending), targets=[]).findings
-    assert (finding.level, finding.kind) == ("not checked", "too-large")
-    assert words in finding.message
-
-
 def test_a_grid_that_cuda_refuses_is_a_fault_though_it_is_too_large_to_trace(check, script):
     outcome = check(script("kernel[(1, 65_536)](torch.ones(1), torch.ones(1), 1)"), targets=[])
     assert found(outcome) == [(NEXT, "fault", "grid"), (NEXT, "not checked", "too-large")]

@@ -105,6 +105,56 @@ def summing(total_ptr, parts_ptr, flag_ptr, WAY: tl.constexpr):
 
 
 @triton.jit
+def passing_on(x_ptr, out_ptr, WAY: tl.constexpr):
+    at = tl.arange(0, 4)
+    square = tl.arange(0, 2)[:, None] * 2 + tl.arange(0, 2)[None, :]
+    if WAY == "overwrite a scalar":
+        tl.store(x_ptr + at, tl.load(x_ptr + at) + tl.load(x_ptr + 2))
+    elif WAY == "reverse in place":
+        tl.store(x_ptr + at, tl.load(x_ptr + 3 - at))
+    elif WAY == "scalars":
+        for _ in range(2):
+            tl.store(x_ptr + 1, tl.load(x_ptr + 1) + 1)
+    else:
+        tl.store(x_ptr + at, at)
+        if WAY == "barrier":
+            tl.debug_barrier()
+        if WAY == "reduction":
+            tl.sum(at)
+        if WAY == "same pointers":
+            tl.load(x_ptr + at)
+        elif WAY == "transposed":
+            tl.load(x_ptr + square.T)
+        elif WAY == "one element":
+            tl.load(x_ptr + 2)
+        elif WAY == "store again":
+            tl.store(x_ptr + 2, 7)
+        elif WAY == "store the same":
+            tl.store(x_ptr + 2, 2)
+        else:
+            tl.store(out_ptr + at, tl.load(x_ptr + 3 - at, mask=WAY != "masked", other=0))
+
+
+@triton.jit
+def previous(x_ptr, out_ptr, OTHER: tl.constexpr):
+    me, one = tl.program_id(0), tl.arange(0, 1)
+    tl.store(out_ptr + me, tl.load(x_ptr + me - 1, mask=me > 0, other=OTHER))
+    tl.store(out_ptr + me + one, tl.load(x_ptr + me - 1 + one, mask=me > 0, other=OTHER))
+
+
+@triton.jit
+def numbering(out_ptr):
+    tl.store(out_ptr + tl.program_id(0), tl.num_programs(0) + tl.program_id(1))
+
+
+def chosen_programs():
+    out = np.zeros(4, np.float32)
+    with trace(choose=lambda grid, spent: [(3, grid[1] - 1, 0), (1, 0, 0)]) as launches:
+        numbering[(4, 1000)](Tensor(out))
+    return [out.tolist(), launches[0].grid]
+
+
+@triton.jit
 def pointing(whole_ptr, head_ptr, other_ptr):
     at = tl.arange(0, 4)
     tl.load(whole_ptr.to(tl.pointer_type(tl.int8)) + tl.arange(0, 16))
@@ -144,12 +194,19 @@ if __name__ == "__main__":
     uses = ["address", "masked address", "mask", "settled mask"]
     uses += ["branch", "other", "maximum", "times zero"]
     ways = ["lock", "last one out", "relaxed lock", "ignored lock", "first one clears"]
+    passes = ["reversed", "one element", "store again", "overwrite a scalar", "barrier", "masked"]
+    passes += ["reduction", "same pointers", "transposed", "store the same", "scalars"]
+    passes += ["reverse in place"]
     whole, other = zeros(2)
     pointed = faults_of(pointing, 1, whole, whole[:2], other)
     found = {
         "elements": [elements(seed) for seed in range(120)],
         "uses": {u: [f.message for f in faults_of(using, 1, *zeros(2), USE=u)] for u in uses},
         "sums": {w: [f.kind for f in faults_of(summing, 4, *zeros(3), WAY=w)] for w in ways},
+        "passes": {w: [f.page for f in faults_of(passing_on, 1, *zeros(2), WAY=w)] for w in passes},
+        "one warp": len(faults_of(passing_on, 1, *zeros(2), WAY="reversed", num_warps=1)),
+        "others": [len(faults_of(previous, 4, *zeros(2), OTHER=o)) for o in (0.0, 0, 1.0, None)],
+        "chosen": chosen_programs(),
         "pointers": [(fault.kind, fault.tensor, fault.element) for fault in pointed],
         "refusals": [refusal(programs=3), refusal(elements=100), refusal(operations=1000)],
     }

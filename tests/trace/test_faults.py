@@ -98,7 +98,7 @@ def test_races_are_those_that_a_search_of_all_pairs_finds():
             for program in range(3)
             for line in (1, 2)
         ]
-        expected, found = racing_offsets(accesses), faults(launch(accesses), outputs=[])
+        expected, found = racing_offsets(accesses), faults(launch(accesses, warps=1), outputs=[])
         assert bool(found) == bool(expected), seed
         assert {fault.element for fault in found} <= expected
         verdicts.append(bool(found))
@@ -198,6 +198,21 @@ def test_only_a_lock_that_is_waited_for_prevents_a_race(traced):
         "ignored lock": ["race"],
         "first one clears": ["race"],
     }
+
+
+def test_threads_race_only_from_different_places_and_with_no_barrier_between(traced):
+    racing = {way: pages for way, pages in traced["passes"].items() if pages}
+    ways = "reversed", "one element", "store again", "overwrite a scalar"
+    assert racing == {way: ["pitfalls/wrong-results/#barrier"] for way in ways}
+    assert traced["one warp"] == 0
+
+
+def test_an_other_of_zero_counts_for_a_scalar_too(traced):
+    assert traced["others"] == [0, 0, 0, 2]
+
+
+def test_only_the_chosen_programs_run_and_they_see_the_whole_grid(traced):
+    assert traced["chosen"] == [[0, 4, 0, 1003], [4, 1000]]
 
 
 def test_pointers_keep_their_tensor_through_aliases_casts_and_choices(traced):

@@ -15,16 +15,16 @@ from triton.runtime.interpreter import InterpretedFunction
 from triton_measured.check import launch_pickle, links, places
 from triton_measured.check.calls import Call, contiguous_loads
 from triton_measured.check.findings import Finding, Job, Level, Place, Ran
-from triton_measured.check.logic import logic_on_blocks
 from triton_measured.check.tuning import Tuning
 from triton_measured.check.unwritten import Unwritten, marking_empty_tensors
 from triton_measured.pool import report as send
+from triton_measured.trace.as_compiled import as_compiled
 from triton_measured.trace.faults import Fault, faults
 from triton_measured.trace.tracer import Budget, Launch, TooLarge, trace
 from triton_measured.verify.launches import tuning_with
 
 # For each launch.
-BUDGET = Budget(programs=10_000, elements=2**25, operations=400_000, forecasts=True)
+BUDGET = Budget(programs=10_000, elements=2**25, operations=400_000)
 GRID_LIMITS = 2**31 - 1, 65_535, 65_535
 
 
@@ -54,7 +54,7 @@ class Watch:
                 stack.enter_context(mock.patch.object(kind, "run", run))
             stack.enter_context(tuning_with(self.tuning.time_trial, self.tuning.around_call))
             stack.enter_context(marking_empty_tensors())
-            stack.enter_context(logic_on_blocks())
+            stack.enter_context(as_compiled())
             yield
 
     def report(self, fault: Fault, level: Level = "fault", caveat: str = "") -> None:
@@ -159,12 +159,6 @@ class Watch:
 
 
 def _gaps(launch: Launch) -> Iterator[tuple[Place, str]]:
-    if launch.bf16_arithmetic:
-        yield (
-            Place(*launch.bf16_arithmetic),
-            "The interpreter computes wrongly in bf16, so this launch's results are not to be "
-            "trusted. Check with fp16 or fp32 tensors, or convert to fp32 after the load.",
-        )
     for access in launch.accesses:
         if access.source == "integer" and access.stray.any():
             yield (

@@ -16,11 +16,9 @@ import triton
 from triton_measured.trace import lineage
 from triton_measured.trace.accesses import Access, Launch, Program, UndefinedUse
 
-_NOT_KERNEL_CODE = (
-    str(Path(triton.__file__).parent / "_")[:-1],
-    str(Path(__file__).with_name("tracer.py")),
-    __file__,
-)
+_NOT_KERNEL_CODE = tuple(str(Path(file).parent / "_")[:-1] for file in (triton.__file__, __file__))
+# Besides tl.debug_barrier, those for which the compiler makes a program's threads exchange values.
+_BARRIERS = {"barrier", "dot", "dot_scaled", "gather", "histogram", "reduce"}
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,6 @@ class Budget:
     programs: float = math.inf
     elements: float = math.inf  # loaded or stored, masked or not; each takes some 10 bytes to keep
     operations: float = math.inf  # on scalars or blocks; this is what stops an endless loop
-    forecasts: bool = False  # whether to stop as soon as the first programs show what all will take
 
 
 class TooLarge(Exception):
@@ -42,8 +39,7 @@ class AccessLog:
         self.budget = budget
         self.launches: list[Launch] = []
         self.busy = False
-        self._spent: Counter[str] = Counter()
-        self._spent_before: Counter[str] = Counter()  # by earlier launches
+        self.spent: Counter[str] = Counter()  # by the names of the budget's fields
         self._refusal: TooLarge | None = None
         # The elements of loads with no `other=` are numbered from 1, one load after another.
         self._open_loads: list[Access] = []
@@ -61,25 +57,18 @@ class AccessLog:
             raise
         launch.finished = True
 
-    def start_programs(self, grid: tuple[int, ...]) -> None:
-        self.launches[-1].grid = grid
-        self._spend("programs", math.prod(grid))
-        self._spent_before = self._spent.copy()
-
     def operate(self, operation: str, operands: list[Any]) -> None:
-        self._spend("operations", 1)
+        self.spend("operations", 1)
         launch = self.launches[-1]
         launch.heeded.update(h.attr["atomic"] for h in operands if "atomic" in h.attr)
-        if not launch.bf16_arithmetic and lineage.is_bf16_arithmetic(operation, operands):
-            launch.bf16_arithmetic = _kernel_line()
+        if operation in _BARRIERS:
+            launch.barriers.add(len(launch.accesses))
 
     def access(self, kind: str, program: Program, given: dict[str, Any]) -> Access:
         """Note an access, from the builder's arguments by name."""
         launch, pointers = self.launches[-1], given["pointers"]
-        if self.budget.forecasts and launch.accesses and launch.accesses[-1].program != program:
-            self._forecast(program)
-        self._spend("operations", 1)
-        self._spend("elements", pointers.data.size)
+        self.spend("operations", 1)
+        self.spend("elements", pointers.data.size)
         addresses = pointers.data.astype(np.int64)
         mask = given.get("mask", np.True_)  # a descriptor on Triton 3.6 passes a bare array
         if lineage.handles([mask]):
@@ -142,29 +131,15 @@ class AccessLog:
                 launch.undefined.append(UndefinedUse(load, address, role, *_kernel_line()))
             numbers = numbers[numbers >= self._first_numbers[position + 1]]
 
-    def _spend(self, what: str, amount: int) -> None:
-        self._spent[what] += amount
-        if self._spent[what] > getattr(self.budget, what):
-            self._refuse(
-                "takes", what, ", or look for a loop that never ends" * (what != "programs")
+    def spend(self, what: str, amount: int) -> None:
+        self.spent[what] += amount
+        if self.spent[what] > (limit := getattr(self.budget, what)):
+            hint = ", or look for a loop that never ends" * (what != "programs")
+            self._refusal = TooLarge(
+                f"This run is too large to trace: {self.launches[-1].kernel} takes it past "
+                f"{limit:,} {what}. Use smaller tensors{hint}."
             )
-
-    def _forecast(self, program: Program) -> None:
-        """As a program starts. Less than a tenth of the budget is too little to go by."""
-        grid = self.launches[-1].grid
-        done = int(np.ravel_multi_index(program[: len(grid)], grid))  # The last axis runs fastest.
-        for what in ("elements", "operations"):
-            limit, before = getattr(self.budget, what), self._spent_before[what]
-            so_far = self._spent[what] - before
-            if so_far > limit / 10 and before + so_far * math.prod(grid) / done > limit:
-                self._refuse("is on course to take", what)
-
-    def _refuse(self, verb: str, what: str, hint: str = "") -> None:
-        self._refusal = TooLarge(
-            f"This run is too large to trace: {self.launches[-1].kernel} {verb} it past "
-            f"{getattr(self.budget, what):,} {what}. Use smaller tensors{hint}."
-        )
-        raise self._refusal
+            raise self._refusal
 
 
 def _kernel_line() -> tuple[str, int]:

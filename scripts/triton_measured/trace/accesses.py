@@ -126,7 +126,8 @@ class Launch:
     finished: bool = True  # false if an exception ended it
     undefined: list[UndefinedUse] = field(default_factory=list)  # one for each line of a load
     heeded: set[int] = field(default_factory=set)  # atomics whose result was used, by position
-    bf16_arithmetic: tuple[str, int] | None = None  # the first file and line that has any
+    barriers: set[int] = field(default_factory=set)  # the accesses that follow one, by position
+    warps: int = 4
 
     def program_name(self, access: Access) -> str:
         """Such as "3" or "(1, 2)", with a number for each axis of the grid."""

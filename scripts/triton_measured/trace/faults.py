@@ -89,12 +89,16 @@ def _races(launch: Launch) -> Iterator[Fault]:
         seen.add((write.file, write.line))
         offset = launch.buffers[write.tensor].offset_of(address)
         does = "writes a different value" if write.kind == other.kind else _VERBS[other.kind]
+        rival, anchor = f"program {launch.program_name(other)}", "race"
+        ending = "On a GPU they run in any order, or at once."
+        if write.program == other.program:
+            rival, anchor = "another of its threads", "barrier"
+            ending = "Threads do not wait for each other: put tl.debug_barrier() between the two."
         message = (
             f"Program {launch.program_name(write)} {_VERBS[write.kind]} {write.tensor} at offset "
-            f"{offset}, and program {launch.program_name(other)} {does} there "
-            f"{_place(other.file, other.line, write)}. On a GPU they run in any order, or at once."
+            f"{offset}, and {rival} {does} there {_place(other.file, other.line, write)}. {ending}"
         )
-        yield _fault("race", write, offset, message, "race")
+        yield _fault("race", write, offset, message, anchor)
 
 
 def _undefined(launch: Launch) -> Iterator[Fault]:

@@ -28,8 +28,6 @@ _MOVES = {
     "trans",
     "unsplat",
 }
-# The interpreter holds bf16 as integers. These are the operations for which that does no harm.
-_BF16_SAFE = _MOVES | {"bitcast", "fabs", "fp_ext", "fp_to_fp", "gather", "print", "select"}
 
 
 def handles(arguments: Sequence[Any]) -> list[Any]:
@@ -39,10 +37,6 @@ def handles(arguments: Sequence[Any]) -> list[Any]:
 def undefined(handle: Any) -> Any:
     """The handle's `undefined` note, which is all zeros if it has none."""
     return np.broadcast_to(handle.attr.get("undefined", 0), handle.data.shape)
-
-
-def is_bf16_arithmetic(operation: str, operands: list[Any]) -> bool:
-    return operation not in _BF16_SAFE and any(h.dtype.scalar.is_bf16() for h in operands)
 
 
 def pass_on(

@@ -1,26 +1,31 @@
 """Watching every load and store that Triton's interpreter makes.
 
-This module and lineage.py are the ones that reach into the interpreter. They need NumPy but not
-torch: a tensor is anything with `data_ptr()`, `stride()`, `shape` and `itemsize`.
+It needs NumPy but not torch: a tensor is anything with `data_ptr()`, `stride()`, `shape` and
+`itemsize`.
 """
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from unittest import mock
 
 import numpy as np
 import triton.language as tl
+from triton.language import semantic
 from triton.runtime import interpreter
 
 from triton_measured.trace import lineage
 from triton_measured.trace.access_log import AccessLog, Budget, TooLarge
-from triton_measured.trace.accesses import Access, Buffer, Launch
+from triton_measured.trace.accesses import Access, Buffer, Launch, Program
 
 __all__ = ["Access", "Budget", "Buffer", "Launch", "TooLarge", "trace"]
 
 Hook = Callable[..., Any]
+# From the grid, with three axes, and a running count of what has been spent of the budget.
+Chooser = Callable[[tuple[int, ...], Mapping[str, int]], Iterable[Program]]
 
 # The builder's methods that touch memory: the kind of access, and their leading parameters.
 _ACCESSES = {
@@ -37,16 +42,17 @@ _INDIRECT = ("load", "store", "descriptor_", "tensor_pointer_")
 
 
 @contextlib.contextmanager
-def trace(budget: Budget | None = None) -> Iterator[list[Launch]]:
+def trace(budget: Budget | None = None, choose: Chooser | None = None) -> Iterator[list[Launch]]:
     """Collect the launches made inside the block. Stray elements are noted and never carried out.
 
-    A launch that takes the block over its budget raises TooLarge.
+    A launch that takes the block over its budget raises TooLarge. With `choose`, a launch runs only
+    the programs that it yields.
     """
     book = AccessLog(budget or Budget())
     builder = interpreter.interpreter_builder
     with contextlib.ExitStack() as stack:
 
-        def hook(owner: object, name: str, wrap: Callable[..., Hook], *details: str) -> None:
+        def hook(owner: object, name: str, wrap: Callable[..., Hook], *details: Any) -> None:
             wrapped = wrap(book, getattr(owner, name), *details)
             stack.enter_context(mock.patch.object(owner, name, wrapped))
 
@@ -56,7 +62,7 @@ def trace(budget: Budget | None = None) -> Iterator[list[Launch]]:
                 hook(builder, method, _accessing, *_ACCESSES[operation])
             elif operation != method and not operation.startswith(_INDIRECT):
                 hook(builder, method, _computing, operation)
-        hook(interpreter.GridExecutor, "__call__", _launching)
+        hook(interpreter.GridExecutor, "__call__", _launching, choose)
         hook(interpreter.ReduceScanOpInterface, "apply", _reducing)
         hook(interpreter, "_patch_lang_tensor", _patching_tensors)
         for tiled in ("TensorDescHandle", "BlockPointerHandle"):
@@ -65,20 +71,26 @@ def trace(budget: Budget | None = None) -> Iterator[list[Launch]]:
         yield book.launches
 
 
-def _launching(book: AccessLog, real: Hook) -> Hook:
+def _launching(book: AccessLog, real: Hook, choose: Chooser | None) -> Hook:
     def launch(executor: Any, *arguments: Any, **options: Any) -> Any:
         named = dict(zip(executor.arg_names, arguments, strict=False)) | options
         kernel, grid = executor.fn, executor.grid
         code = kernel.__code__
         entry = Launch(kernel.__name__, code.co_filename, _buffers(named), line=code.co_firstlineno)
+        entry.warps = options.get("num_warps", entry.warps)
 
         def resolve_grid(converted: dict[str, Any]) -> Any:
             for name, value in _flattened(converted):
                 if name in entry.buffers and hasattr(value, "handle"):
                     getattr(value.handle, "base", value.handle).attr["origin"] = name
             resolved = grid(converted) if callable(grid) else grid
-            if isinstance(resolved, tuple):
-                book.start_programs(tuple(map(int, resolved)))
+            if not isinstance(resolved, tuple):
+                return resolved
+            entry.grid = tuple(map(int, resolved))
+            if choose:
+                executor.fn = lambda **values: _run_chosen(book, choose, kernel, values)
+                return (1,)
+            book.spend("programs", math.prod(entry.grid))
             return resolved
 
         executor.grid = resolve_grid
@@ -86,6 +98,16 @@ def _launching(book: AccessLog, real: Hook) -> Hook:
             return real(executor, *arguments, **options)
 
     return launch
+
+
+def _run_chosen(book: AccessLog, choose: Chooser, kernel: Hook, values: dict[str, Any]) -> None:
+    """In place of the interpreter's loop over the whole grid."""
+    builder, grid = interpreter.interpreter_builder, (*book.launches[-1].grid, 1, 1)[:3]
+    builder.set_grid_dim(*grid)
+    for program in choose(grid, book.spent):
+        book.spend("programs", 1)
+        builder.set_grid_idx(*program)
+        kernel(**values)
 
 
 @contextlib.contextmanager
@@ -168,8 +190,13 @@ def _patching_tensors(book: AccessLog, real: Hook) -> Hook:
             lineage.pass_transposed(block.handle, result.handle)
             return result
 
-        def deciding(convert: Hook) -> Hook:
+        def deciding(name: str) -> Hook:
+            convert = getattr(tensor, name)
+
             def decide(scalar: Any) -> Any:
+                # Triton's own `if other` asks whether there is one, and would lose an `other` of 0.
+                if name == "__bool__" and sys._getframe(1).f_globals is vars(semantic):
+                    return True
                 if scalar.handle.data.size == 1:  # Any block counts as true, whatever it holds.
                     book.use(scalar.handle, "branch", np.True_)
                 return convert(scalar)
@@ -178,7 +205,7 @@ def _patching_tensors(book: AccessLog, real: Hook) -> Hook:
 
         scope.set_attr(tensor, "T", property(transposed))
         for name in ("__bool__", "__index__"):
-            scope.set_attr(tensor, name, deciding(getattr(tensor, name)))
+            scope.set_attr(tensor, name, deciding(name))
 
     return patch
 
