@@ -23,7 +23,8 @@ from triton_measured.spec import (
     profiler,
 )
 
-from .spec import MASKED, PLAIN, RIVALS, against
+from .rivals import RIVALS, against
+from .spec import MASKED, PLAIN
 
 
 def on_gpu(case: Timed) -> tuple[Tensor, ...]:

@@ -18,7 +18,8 @@ from triton_measured.spec import (
     that_fit,
 )
 
-from .spec import BATCH, ONE_LONG, RAGGED, llama, reference
+from .rivals import reference
+from .spec import BATCH, ONE_LONG, RAGGED, llama
 
 
 def tuning(

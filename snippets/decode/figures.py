@@ -16,9 +16,7 @@ from triton_measured.spec import (
     variants,
 )
 
-from .spec import (
-    llama,
-)
+from .spec import llama
 
 # In the pictures a key is one number, so that a row of the cache is a page.
 ONE_NUMBER = {"KV_HEADS": 1, "GROUP": 1, "DIM": 1, "BLOCK_DIM": 1}
