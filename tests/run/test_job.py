@@ -8,6 +8,7 @@ import pytest
 
 from triton_measured import cli
 from triton_measured.bench.timer import noise
+from triton_measured.bench.timer import FEWEST_ROUNDS, ROUNDS
 from triton_measured.records import parts, storage
 from triton_measured.records.bundles import import_bundle
 from triton_measured.records.errors import ProjectError
@@ -68,6 +69,9 @@ def test_each_edit_costs_what_it_touches(card):
     assert [(*case.snippets, *case.rivals) for case in timed.cases] == 3 * [
         ("right/a.py", "right/b.py", "PyTorch", "Liger")
     ]
+    for case in timed.cases:  # every call on the pretend card lasts one tick of its events
+        assert case.control.median_us == case.snippets["right/b.py"].time_us == 10
+        assert FEWEST_ROUNDS <= case.control.rounds <= ROUNDS
 
     card.edit("snippets/right/spec.py", '"plain"', '"ordinary"')
     assert refresh(card) == {}

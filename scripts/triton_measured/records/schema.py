@@ -103,6 +103,17 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Spread:
+    """pytest-benchmark's statistics of one contender's times on the GPU."""
+
+    rounds: int
+    min_us: float
+    median_us: float
+    max_us: float
+    stddev_us: float
+
+
+@dataclass(frozen=True)
 class TimedCase:
     name: str  # unique in the project: "softmax-4k"
     label: str  # for readers: "65,536 rows of 4,096"
@@ -117,6 +128,7 @@ class TimedCase:
     sweep: str | None = None  # cases of one sweep make one chart; also its axis title
     size: int | None = None  # the position on that axis
     loop_noise: float | None = None  # as `noise`, for loop times
+    control: Spread | None = None  # of that snippet's second entry
     benchmark: str = ""  # the function that made it, if it times itself
 
     @property

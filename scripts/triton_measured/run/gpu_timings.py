@@ -14,7 +14,7 @@ from triton_measured.bench.timed_case import check_and_time
 from triton_measured.bench.timer import ROUNDS, Timer
 from triton_measured.pool import report
 from triton_measured.records import parts
-from triton_measured.records.schema import SnippetEvidence, TimedCase
+from triton_measured.records.schema import SnippetEvidence, Spread, TimedCase
 from triton_measured.run.messages import Found, Started, evidence_of
 from triton_measured.run.session import Session
 from triton_measured.verify.checks import unmet_need
@@ -49,6 +49,8 @@ def test_case(session: Session, timed: Timed, entrants: list[Subject], benchmark
 
     part = _start(entrants, parts.case(timed.name))
     checks, case = check_and_time(timed, entrants, run_rounds)
+    if case:
+        case = replace(case, control=_spread(benchmark.stats.stats))
     evidence: dict[str, SnippetEvidence] = {}
     for subject in entrants:
         check = replace(checks[subject.source.path], case=timed.name)
@@ -82,6 +84,11 @@ def test_experiment(session: Session, subject: Subject, experiment: Experiment) 
     rows = experiment.run(subject.module)
     assert rows, "the experiment returned an empty table"
     session.found(Found(evidence_of(subject.source, part, experiments={experiment.name: rows})))
+
+
+def _spread(stats: Any) -> Spread:
+    seconds = stats.min, stats.median, stats.max, stats.stddev
+    return Spread(stats.rounds, *(round(each * 1e6, 2) for each in seconds))
 
 
 def _start(subjects: list[Subject], part: str) -> str:
