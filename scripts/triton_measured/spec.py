@@ -2,8 +2,7 @@
 
 from triton_measured.bench import profiler
 from triton_measured.bench.alternatives import that_fit
-from triton_measured.bench.benchmark import peak_mib
-from triton_measured.bench.timer import FLUSH_BYTES, median_times_us, noise, run_timer
+from triton_measured.bench.timer import FLUSH_BYTES, median_times_us, noise, peak_mib, run_timer
 from triton_measured.check.transcript import printed_by_check
 from triton_measured.inputs import LAYOUTS, Inputs, UnfilledInputs
 from triton_measured.records.schema import Level, Row, TimedCase, Timing

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import torch
 import torch._inductor.config
 
-from triton_measured.bench.timer import Call, Timer, noise
+from triton_measured.bench.timer import Call, Timer, noise, peak_mib
 from triton_measured.inputs import Inputs
 from triton_measured.records.schema import Check, TimedCase, Timing
 from triton_measured.verify.accuracy import Accuracy, Mismatch, errors
@@ -132,10 +132,3 @@ class Benchmark:
             sweep=timed.sweep,
             size=timed.size,
         )
-
-
-def peak_mib(call: Call) -> float:
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
-    return (torch.cuda.max_memory_allocated() - before) / 2**20

@@ -104,3 +104,10 @@ def noise(first_us: list[float], second_us: list[float]) -> float:
     overall = abs(statistics.median(first_us) / statistics.median(second_us) - 1)
     by_round = statistics.median(abs(a / b - 1) for a, b in zip(first_us, second_us, strict=True))
     return max(overall, by_round)
+
+
+def peak_mib(call: Call) -> float:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return (torch.cuda.max_memory_allocated() - before) / 2**20

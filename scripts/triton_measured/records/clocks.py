@@ -2,14 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
-from triton_measured.records.schema import TimedCase, Timing
+from triton_measured.records.schema import TimedCase
+
+
+class Times(Protocol):
+    @property
+    def time_us(self) -> float: ...
+
+    @property
+    def loop_us(self) -> float: ...
 
 
 @dataclass(frozen=True)
 class Clock:
     name: str  # as a sentence says it
-    time_us: Callable[[Timing], float]
+    time_us: Callable[[Times], float]
     margin: float  # of a tie; a test holds it to what results/drift.json gives
 
     @property

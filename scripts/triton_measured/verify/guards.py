@@ -3,7 +3,7 @@
 import contextlib
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 from unittest import mock
@@ -53,6 +53,35 @@ def guarded_outputs(module: ModuleType) -> Iterator[None]:
         mock.patch.object(module, "torch", poisoning),
         mock.patch.object(torch.Tensor, "new_empty", new_empty),
     ):
+        yield
+    if any((band != POISON).any() for band in poisoning.buffers):
+        raise Mismatch("a kernel wrote outside a tensor that the launcher allocated")
+
+
+@contextlib.contextmanager
+def guarded_allocations() -> Iterator[None]:
+    """As `guarded_outputs`, for a function that may allocate in any module but torch and Triton."""
+    poisoning = _PoisoningTorch()
+
+    def guarding(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
+        def allocate_between_bands(*arguments: Any, **options: Any) -> torch.Tensor:
+            plain = allocate(*arguments, **options)
+            if torch.compiler.is_compiling() or type(plain) is not torch.Tensor or plain.is_meta:
+                return plain
+            package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+            if package in ("torch", "triton") or plain.requires_grad or not plain.numel():
+                return plain
+            shape, strides = plain.shape, plain.stride()
+            span = plain.untyped_storage().nbytes() // plain.itemsize  # with any gaps
+            return poisoning.poisoned(plain.as_strided_((span,), (1,))).as_strided_(shape, strides)
+
+        return allocate_between_bands
+
+    with contextlib.ExitStack() as stack:
+        for owner, prefix in ((torch, ""), (torch.Tensor, "new_")):
+            for name in (f"{prefix}empty", f"{prefix}empty_like", f"{prefix}empty_strided"):
+                if allocate := getattr(owner, name, None):
+                    stack.enter_context(mock.patch.object(owner, name, guarding(allocate)))
         yield
     if any((band != POISON).any() for band in poisoning.buffers):
         raise Mismatch("a kernel wrote outside a tensor that the launcher allocated")

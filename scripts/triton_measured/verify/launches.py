@@ -1,14 +1,16 @@
 """Steering and observing kernel launches. The only module that reaches into the autotuner."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 from unittest import mock
 
+from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.autotuner import Autotuner
-from triton.runtime.errors import OutOfResources
+from triton.runtime.errors import InterpreterError, OutOfResources
 from triton.runtime.jit import JITFunction
 
 
@@ -60,6 +62,37 @@ def tuning_with(
     def run(tuner: Any, *arguments: Any, **options: Any) -> Any:
         tuner.do_bench = lambda launch, quantiles: [time_trial(launch)] * len(quantiles)
         with around_call(len(tuner.configs)):
+            return real(tuner, *arguments, **options)
+
+    with mock.patch.object(Autotuner, "run", run):
+        yield
+
+
+def rules_itself_out(error: BaseException | None) -> bool:
+    """Whether a launch ended on an assertion, or does not fit. An autotuner passes over those."""
+    while isinstance(error, InterpreterError):
+        error = error.__cause__
+        if isinstance(error, AssertionError):
+            return True
+    return isinstance(error, CompileTimeAssertionFailure | OutOfResources)
+
+
+@contextlib.contextmanager
+def tuning_afresh() -> Iterator[None]:
+    """Make every call of an autotuned kernel run its trials, once each. No winner is kept."""
+    real = Autotuner.run
+
+    def once(launch: Callable[[], None], quantiles: list[float]) -> list[float]:
+        try:
+            launch()
+        except Exception as error:
+            if not rules_itself_out(error):
+                raise
+            return [math.inf] * len(quantiles)
+        return [1.0] * len(quantiles)
+
+    def run(tuner: Any, *arguments: Any, **options: Any) -> Any:
+        with mock.patch.dict(vars(tuner), cache={}, cache_results=False, do_bench=once):
             return real(tuner, *arguments, **options)
 
     with mock.patch.object(Autotuner, "run", run):

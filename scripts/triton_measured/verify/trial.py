@@ -70,7 +70,7 @@ class Trial:
         before = [self._end(tensor).detach().clone() for tensor in tensors]
         with guarded_outputs(subject.module), _bounds_checked(self.new.device == "cpu"):
             results = self.run(subject.launcher)
-        if not all(map(_identical, before, map(self._end, tensors))):
+        if not all(map(identical, before, map(self._end, tensors))):
             raise Mismatch("the launcher overwrote an input or an upstream gradient")
 
         if results.keys() != self.truth.keys():
@@ -81,7 +81,7 @@ class Trial:
         found = self.compare(results)
         if self.case.repeatable:
             again = self.run(subject.launcher)
-            if not all(map(_identical, results.values(), again.values())):
+            if not all(map(identical, results.values(), again.values())):
                 raise Mismatch("a second run gave different results")
         return found
 
@@ -155,7 +155,7 @@ def as_tuple(returned: Any) -> tuple[torch.Tensor, ...]:
     return returned if isinstance(returned, tuple) else (returned,)
 
 
-def _identical(a: torch.Tensor, b: torch.Tensor) -> bool:
+def identical(a: torch.Tensor, b: torch.Tensor) -> bool:
     if a.itemsize == 1:  # fp8 has few operations of its own
         return torch.equal(a.view(torch.uint8), b.view(torch.uint8))
     return bool(((a == b) | ((a != a) & (b != b))).all())
