@@ -58,7 +58,7 @@ class Scale(torch.autograd.Function):
         return ctx.run(upstream), None
 
 
-@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32, torch.float64])
 def test_right_code_passes_every_kind_of_input(dtype):
     x = torch.randn(3, 10, dtype=dtype)
     before = x.clone()

@@ -38,6 +38,7 @@ PITFALLS = {
     "tf32": "lost digits, as from tf32 in tl.dot. If that is meant, pass tolerance=",
     "naive-variance": "a difference of large numbers, or an exponential of them",
     "race": "a race between programs",
+    "barrier": "a race between the threads of one program",
     "autotune-atomics": "the autotuner's trial runs, which add up in the output",
     "reference/primitives/#division-by-zero": "a division by zero",
     "kernels/into-pytorch/#autograd": "a kernel that autograd cannot see, or a wrong backward pass",

@@ -10,10 +10,10 @@ import triton
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
-from triton_measured.check.logic import logic_on_blocks
 from triton_measured.inputs import Inputs
 from triton_measured.testing.example import Example, Tensors
 from triton_measured.testing.variants import GRADIENT, LARGE, Variant, laid_out
+from triton_measured.trace.as_compiled import as_compiled
 from triton_measured.trace.faults import Fault, faults
 from triton_measured.trace.tracer import Launch, trace
 from triton_measured.verify import accuracy
@@ -108,7 +108,7 @@ class Judge:
             stack.enter_context(guarded_allocations())
             stack.enter_context(warnings.catch_warnings(action="ignore", category=RuntimeWarning))
             if triton.knobs.runtime.interpret:
-                stack.enter_context(logic_on_blocks())
+                stack.enter_context(as_compiled())
             yield stack.enter_context(trace()) if self.is_traced else []
 
     @torch.enable_grad()

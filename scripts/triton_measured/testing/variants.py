@@ -120,7 +120,7 @@ def laid_out(x: Tensor, device: torch.device, layout: str, like: Tensor) -> Tens
         copy: Tensor = LAYOUTS[layout](new, *x.shape)
     elif x.shape == like.shape:
         span = 1 + sum((n - 1) * s for n, s in zip(x.shape, like.stride(), strict=True))
-        start = like.storage_offset() % 16
+        start = int(like.storage_offset()) % 16
         copy = new(start + span)[start:].as_strided(x.shape, like.stride())
     else:
         order = range(x.ndim) if like.is_contiguous() else like.dim_order()
