@@ -34,6 +34,7 @@ COVERS = {
     "gluon/": (*topics("attention", "fp8_matmul"), "tests/gluon/"),
     "check/test_findings.py::test_no_fault_is_traced": (f"{PACKAGE}check/", f"{PACKAGE}trace/"),
     "reference/test_error_words.py": ("docs/pitfalls/errors.md", "tests/reference/"),
+    "runner/test_torch_stand_in.py": (f"{PACKAGE}browser/", "tests/runner/"),
     "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", "tests/labs/"),
     "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
     "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),

@@ -12,7 +12,6 @@ SLIPS = {
     "a syntax error": (("< n", "< n:"), 8, "SyntaxError"),
     "no launcher": (("def launch", "def go"), None, "launch(x, out, block)"),
     "a parameter dropped": ((", block: int", ""), None, "launch(x, out, block)"),
-    "PyTorch": (("import triton\n", "import torch\n"), 1, "the checker makes the tensors"),
     "a grid that is a number": (("block),)", "block))"), 17, "A grid is a tuple"),
     "an indexed pointer": ((LOAD, "x_ptr[offsets]"), 9, "Line 9 indexes a pointer"),
     "an indexed block": (("x, mask", "x[0], mask"), 10, "Line 10 indexes a pointer"),

@@ -175,7 +175,7 @@ js.eval('import("{tab.site.url}assets/runner.js?sent").catch(() => {{}})')
         ("import numpy as np\nnp.ones(2 * 10**8)", "more memory"),
         ("def f(): f()\nf()", "RecursionError"),
         ("input()", "EOFError"),
-        ("import torch", "PyTorch does not run"),
+        ("import torch\ntorch.ones(10**12)", "more memory"),
     ],
 )
 def test_the_page_outlives_excess(runner, code, words):

@@ -1,6 +1,6 @@
-"""NumPy arrays that a kernel can be launched on, in place of PyTorch's tensors.
+"""NumPy arrays that a kernel can be launched on. The site now shows torch in their place.
 
-As in PyTorch, floats are 32 bits wide unless you ask, and slices and transposes are views.
+Readers' stored drafts and shared links import this module, so it stays as it was released.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from triton_measured.browser.memory import Array, address_of, allocation_at
+from triton_measured.browser.memory import Array, address_of, unwritten
 from triton_measured.browser.refusals import BFLOAT16, Refused
 
 Shape = int | Sequence[int]
@@ -71,16 +71,7 @@ def full(shape: Shape, value: float, dtype: DTypeLike = np.float32) -> Tensor:
 
 
 def empty(shape: Shape, dtype: DTypeLike = np.float32) -> Tensor:
-    """Holds NaN, or an integer type's largest value, so that what was never written shows."""
-    return full(shape, _unwritten(_dtype(dtype)), dtype)
-
-
-def is_empty(address: int) -> bool:
-    """Whether the allocation at a kernel's address holds only what `empty` puts there."""
-    found = allocation_at(address)
-    if found is None or found.dtype == bool:
-        return False
-    return np.array_equal(found, empty_like(found), equal_nan=True)
+    return unwritten(shape, _dtype(dtype)).view(Tensor)
 
 
 def zeros(shape: Shape, dtype: DTypeLike = np.float32) -> Tensor:
@@ -111,10 +102,6 @@ def randn(shape: Shape, dtype: DTypeLike = np.float32) -> Tensor:
 def manual_seed(seed: int) -> None:
     global _generator
     _generator = np.random.default_rng(seed)
-
-
-def _unwritten(dtype: np.dtype[Any]) -> float:
-    return np.iinfo(dtype).max if dtype.kind in "iu" else np.nan
 
 
 def _dtype(dtype: Any) -> np.dtype[Any]:

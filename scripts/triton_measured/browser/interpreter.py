@@ -76,10 +76,7 @@ def _called_with_no_grid(kernel: Any, *_: object, **__: object) -> None:
 def _in_place(executor: Any, arguments: Any, options: dict[str, Any]) -> tuple[Any, Any]:
     for name, value in (dict(zip(executor.arg_names, arguments, strict=False)) | options).items():
         if isinstance(value, np.ndarray) and not isinstance(value, Tensor):
-            raise TypeError(
-                f"{name} is a plain NumPy array; make it with tensor(), "
-                "from triton_measured.browser.arrays"
-            )
+            raise TypeError(f"{name} is a plain NumPy array; pass torch.from_numpy of it")
     return arguments, options
 
 

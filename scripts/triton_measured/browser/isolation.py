@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from triton_measured.browser import arrays
+from triton_measured.browser import arrays, torch
 
 _MISSING = object()
 
@@ -30,6 +30,7 @@ def isolated() -> Iterator[None]:
     random.seed(0)
     np.random.seed(0)
     arrays.manual_seed(0)
+    torch.MODULES["torch"].manual_seed(0)
     with (
         tempfile.TemporaryDirectory() as folder,
         np.printoptions(),
@@ -75,7 +76,7 @@ def _owners() -> list[Any]:
         for value in vars(module).values()
         if isinstance(value, type) and value.__module__.startswith("triton")
     }
-    return [*modules, *classes]
+    return [*{*modules, *torch.MODULES.values()}, *classes]
 
 
 def _restore(owner: Any, saved: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ So an address is the same in every browser, and a pointer that misses its tensor
 
 import itertools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,8 +30,17 @@ def address_of(array: Array) -> int:
     return _stretch_of[id(owner)] * _STRETCH + _start(array) - _start(owner)
 
 
-def allocation_at(address: int) -> Array | None:
-    return _allocations.get(address // _STRETCH)
+def unwritten(shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array:
+    """Holds NaN, or an integer type's largest value, so that what is never written shows."""
+    return np.full(shape, np.iinfo(dtype).max if dtype.kind in "iu" else np.nan, dtype)
+
+
+def is_unwritten(address: int) -> bool:
+    """Whether the allocation at a kernel's address holds only what `unwritten` put there."""
+    found = _allocations.get(address // _STRETCH)
+    if found is None or found.dtype == bool:
+        return False
+    return np.array_equal(found, unwritten(found.shape, found.dtype), equal_nan=True)
 
 
 def locate(

@@ -1,9 +1,10 @@
 """A plain run: the reader's script under the tracer, with its faults and its pictures."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from triton_measured.browser import arrays, source
+from triton_measured.browser import memory, notes, source
 from triton_measured.browser.isolation import names_restored
 from triton_measured.trace.faults import Fault, faults
 from triton_measured.trace.pictures import picture
@@ -23,6 +24,9 @@ _STRAY = (
 
 def run(code: str, request: Data) -> Data:
     error = None
+    notes.take()  # left by a run that was graded
+    if re.search(r"^\s*(import|from) torch\b", code, re.MULTILINE):
+        notes.add(notes.STAND_IN)
     with trace(BUDGET) as launches:
         try:
             with names_restored():  # before the trace is searched, which needs them
@@ -35,7 +39,8 @@ def run(code: str, request: Data) -> Data:
         found += [f for f in faults(launches, _forgotten(launches)) if f.kind == "unwritten"]
     drawn = pictures(launches)
     if any(access.stray.any() for launch in launches for access in launch.accesses):
-        drawn["note"] = f"{_STRAY} {drawn['note']}".strip()
+        notes.add(_STRAY)
+    drawn["note"] = " ".join([*notes.take(), drawn["note"]]).strip()
     return {"error": error, "faults": [describe_fault(fault) for fault in found], **drawn}
 
 
@@ -63,5 +68,5 @@ def _forgotten(launches: Sequence[Launch]) -> set[Buffer]:
     passed = {buffer for launch in launches for buffer in launch.buffers.values()}
     touched = {launch.buffers.get(a.tensor) for launch in launches for a in launch.accesses}
     return {
-        buffer for buffer in passed if buffer not in touched and arrays.is_empty(buffer.address)
+        buffer for buffer in passed if buffer not in touched and memory.is_unwritten(buffer.address)
     }

@@ -1,6 +1,7 @@
 """Running the reader's code as a file, and tracing an error back to its line."""
 
 import linecache
+import re
 import sys
 import traceback
 from pathlib import Path
@@ -9,19 +10,12 @@ from typing import Any
 
 from triton_measured.browser.interpreter import unwrapped
 from triton_measured.browser.refusals import Refused
+from triton_measured.browser.torch.calls import Missing
 from triton_measured.trace.tracer import TooLarge
 
 FILE = "kernel.py"  # in the run's own folder. Triton reads a kernel's text from its file.
 LONGEST_MESSAGE = 2000
 
-_NO_TORCH = (
-    "PyTorch does not run in a browser. Keep the kernel as it is, and launch it on NumPy arrays: "
-    "from triton_measured.browser.arrays import tensor, empty, zeros, arange, randn"
-)
-_NO_GPU = (
-    "This needs a GPU. The page cannot compile or time a kernel, so it cannot autotune over "
-    "several configurations either. Pass the block sizes yourself."
-)
 _NOTHING_RETURNED = (
     "Something on this line is None. Either a function lacks a return, or it is from libdevice, "
     "whose functions exist only on a GPU."
@@ -46,7 +40,7 @@ def is_the_readers(file: str) -> bool:
 def describe(error: BaseException) -> dict[str, Any]:
     """An error for the page: its message, the reader's line if there is one, and any advice."""
     layers = unwrapped(error)
-    cause = layers[-1]
+    cause = _as_missing(layers[-1])
     lines = [
         number
         for raised in layers
@@ -56,7 +50,7 @@ def describe(error: BaseException) -> dict[str, Any]:
     words = str(cause)
     if isinstance(cause, SyntaxError) and is_the_readers(cause.filename or ""):
         lines, words = [cause.lineno or 1], cause.msg
-    if not isinstance(cause, Refused | TooLarge):
+    if not isinstance(cause, Refused | TooLarge | Missing):
         kind = "MemoryError" if isinstance(cause, MemoryError) else type(cause).__name__
         words = f"{kind}: {words}" if words else kind
     return {
@@ -66,15 +60,19 @@ def describe(error: BaseException) -> dict[str, Any]:
     }
 
 
+def _as_missing(error: BaseException) -> BaseException:
+    """An import of something that the stand-in for torch lacks is like any other use of it."""
+    if not (isinstance(error, ImportError) and f"{error.name}.".startswith("torch.")):
+        return error
+    imported = re.match(r"cannot import name '(\w+)'", str(error))
+    return Missing(f"{error.name}.{imported[1]}" if imported else str(error.name))
+
+
 def _advice(error: BaseException) -> str:
     if isinstance(error, ModuleNotFoundError):
-        if error.name == "torch":
-            return _NO_TORCH
         if (error.name or "").startswith("triton."):
             return "The page has Triton's language and interpreter, and not its GPU back ends."
-        return "The page has Triton, NumPy and Python's standard library, and can install nothing."
-    if isinstance(error, NameError) and error.name == "torch":
-        return _NO_TORCH
+        return "The page has Triton, NumPy and a stand-in for torch, and can install nothing."
     if "'function' object is not subscriptable" in str(error):
         return "If that function is a kernel, put @triton.jit on the line above its def."
     if "cannot convert None" in str(error):
@@ -82,4 +80,4 @@ def _advice(error: BaseException) -> str:
     too_big = ("array is too big", "Maximum allowed", "index-sized integer")
     if isinstance(error, MemoryError) or any(words in str(error) for words in too_big):
         return "That needs more memory than the page allows. Use smaller tensors."
-    return _NO_GPU if "active drivers" in str(error) else ""
+    return ""

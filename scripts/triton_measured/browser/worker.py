@@ -12,7 +12,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from triton_measured.browser import interpreter, source
+from triton_measured.browser import gpu, interpreter, source
 from triton_measured.browser.isolation import isolated
 from triton_measured.browser.refusals import Refused
 
@@ -47,6 +47,7 @@ def handle(code: str, request_json: str = "{}", show: Callable[[str], object] = 
     with (
         isolated(),
         interpreter.adapted(),
+        gpu.pretended(),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
     ):

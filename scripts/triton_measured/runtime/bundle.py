@@ -12,6 +12,7 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 BROWSER = _PACKAGE / "browser"
 EXERCISES = "docs/practice/exercises"
 _STAND_IN = b"from triton_measured.browser import native\n\nnative.install()\n"
+_TORCH = b"import sys\nfrom triton_measured.browser.torch import MODULES\nsys.modules |= MODULES\n"
 _IMPORT = re.compile(r"^ *from (triton_measured[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
@@ -29,7 +30,7 @@ def ours(project: Project) -> Members:
         for name in _imported_by(members[unread.pop()].decode()) - members.keys():
             members[name] = (_PACKAGE.parent / name).read_bytes()
             unread.append(name)
-    return members
+    return members | {"torch.py": _TORCH}
 
 
 def _files(folder: Path, root: Path) -> Members:
