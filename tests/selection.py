@@ -35,6 +35,8 @@ COVERS = {
     "check/test_findings.py::test_no_fault_is_traced": (f"{PACKAGE}check/", f"{PACKAGE}trace/"),
     "reference/test_error_words.py": ("docs/pitfalls/errors.md", "tests/reference/"),
     "runner/test_torch_stand_in.py": (f"{PACKAGE}browser/", "tests/runner/"),
+    "exercises/test_exercises_with_torch.py::test_solutions": ("docs/practice/exercises/",),
+    "exercises/test_exercise_commands.py::test_on": (f"{PACKAGE}exercises/", f"{PACKAGE}testing/"),
     "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", "tests/labs/"),
     "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
     "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),

@@ -106,6 +106,16 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument("--timeout", type=_seconds, default=60, help="in seconds; default: 60")
     check.add_argument("--site", default=LOCAL_SITE, metavar="URL", help="where links should point")
 
+    exercise = add("exercise", _exercise, "write an exercise to a file, or list them")
+    exercise.add_argument("name", nargs="?", metavar="NAME")
+    exercise.add_argument("folder", nargs="?", type=Path, default=".", metavar="DIR")
+    exercise.add_argument("--force", action="store_true", help="replace a file of the same name")
+
+    grade = add("grade", _grade, "check your answer to an exercise, and on a GPU time it")
+    grade.add_argument("file", type=Path, metavar="FILE.py", help="as `exercise` wrote it")
+    grade.add_argument("--exercise", metavar="NAME", help="if the file's name does not say")
+    grade.add_argument("--site", default=LOCAL_SITE, metavar="URL", help="where links should point")
+
     table = add("report", _report, "show the measured cases as a table")
     table.add_argument("--json", action="store_true", help="print JSON, with every rival's time")
     table.add_argument("--mine", action="store_true", help="show what `measure` found instead")
@@ -155,15 +165,38 @@ def _copy(project: Project, arguments: argparse.Namespace) -> int:
         to: text for to, text in copies.items() if not to.is_file() or to.read_bytes() != text
     }
     copies[folder / snippet.file.name] = snippet.text.encode()
-    _refuse_clashes([target for target in copies if os.path.lexists(target)], arguments.force)
-    folder.mkdir(parents=True, exist_ok=True)
-    for target, content in copies.items():
-        target.unlink(missing_ok=True)  # or a link would pass the writing on to another file
-        target.write_bytes(content)
-        print(f"wrote {target}")
+    _write(copies, arguments.force)
     if snippet.role == "wrong":
         _warn(f"{snippet.file.name} is wrong on purpose: it shows a pitfall")
     return 0
+
+
+def _exercise(project: Project, arguments: argparse.Namespace) -> int:
+    from triton_measured.exercises.command import file_name, starter_file
+    from triton_measured.pages.exercises import tasks
+
+    if arguments.name:
+        target = arguments.folder.expanduser() / file_name(arguments.name)
+        _write({target: starter_file(project, arguments.name).encode()}, arguments.force)
+    else:
+        for name, task in tasks(project).items():
+            print(f"{name:<16}{task.splitlines()[0]}")
+    return 0
+
+
+def _grade(project: Project, arguments: argparse.Namespace) -> int:
+    from triton_measured.exercises.command import grade
+
+    return int(not grade(project, arguments.file.expanduser(), arguments.exercise, arguments.site))
+
+
+def _write(files: dict[Path, bytes], force: bool) -> None:
+    _refuse_clashes([target for target in files if os.path.lexists(target)], force)
+    for target, content in files.items():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)  # or a link would pass the writing on to another file
+        target.write_bytes(content)
+        print(f"wrote {target}")
 
 
 def _refuse_clashes(clashes: list[Path], force: bool) -> None:

@@ -110,7 +110,7 @@ WRONG = [
           "*out.stride()", "*x.stride()"),
     wrong("add_bias", "a contiguous out assumed", VALUE, "out is transposed",
           "*out.stride()", "n_cols, 1"),
-    wrong("add_bias", "a copy in the launcher", "error", "all contiguous",
+    wrong("add_bias", "a copy in the launcher", "error", "x is transposed",
           "[grid](x,", "[grid](x.contiguous(),", file="starter"),
     wrong("transpose", "only the address mended", UNWRITTEN, "much taller than wide",
           "in x.shape", "in out.shape"),

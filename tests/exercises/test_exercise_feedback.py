@@ -9,22 +9,24 @@ KERNEL_CALL = "copy_kernel[grid](x, out, n, BLOCK=block)"
 
 # The edits to the solution of "copy", the line that is blamed, and words that must be said.
 SLIPS = {
-    "a syntax error": (("< n", "< n:"), 8, "SyntaxError"),
+    "a syntax error": (("< n", "< n:"), 9, "SyntaxError"),
     "no launcher": (("def launch", "def go"), None, "launch(x, out, block)"),
     "a parameter dropped": ((", block: int", ""), None, "launch(x, out, block)"),
-    "a grid that is a number": (("block),)", "block))"), 17, "A grid is a tuple"),
-    "an indexed pointer": ((LOAD, "x_ptr[offsets]"), 9, "Line 9 indexes a pointer"),
-    "an indexed block": (("x, mask", "x[0], mask"), 10, "Line 10 indexes a pointer"),
-    "a reversed block": (("x, mask", "x[::-1], mask"), 10, "Line 10 indexes a pointer"),
-    "and": (("< n", "< n and offsets >= 0"), 9, "Use & and |"),
-    "no brackets": (("< n", "< n & offsets >= 0"), 10, "Line 8 needs brackets"),
-    "a copy in the launcher": ((KERNEL_CALL, "out[:] = x"), 17, "only a kernel can"),
+    "a grid that is a number": (("block),)", "block))"), 18, "A grid is a tuple"),
+    "an indexed pointer": ((LOAD, "x_ptr[offsets]"), 10, "Line 10 indexes a pointer"),
+    "an indexed block": (("x, mask", "x[0], mask"), 11, "Line 11 indexes a pointer"),
+    "a reversed block": (("x, mask", "x[::-1], mask"), 11, "Line 11 indexes a pointer"),
+    "and": (("< n", "< n and offsets >= 0"), 10, "Use & and |"),
+    "no brackets": (("< n", "< n & offsets >= 0"), 11, "Line 9 needs brackets"),
+    "a copy in the launcher": ((KERNEL_CALL, "out[:] = x"), 18, "only a kernel can"),
+    "PyTorch's own copy": ((KERNEL_CALL, "out.copy_(x)"), 18, "only a kernel can"),
+    "a view": (("(x, out, n", "(x.flip(0), out, n"), 18, "only a kernel can"),
     "no launch": ((KERNEL_CALL, "pass"), None, "without launching a kernel"),
-    "an exit": ((KERNEL_CALL, "raise SystemExit"), 17, "SystemExit"),
-    "a wild address": (("x_ptr + offsets", "x_ptr + offsets * 10**7"), 10, "out[1] should be 2"),
+    "an exit": ((KERNEL_CALL, "raise SystemExit"), 18, "SystemExit"),
+    "a wild address": (("x_ptr + offsets", "x_ptr + offsets * 10**7"), 11, "out[1] should be 2"),
     "NumPy changed": (
         ("import triton\n", "import triton, numpy as n; n.abs = n.zeros_like\n", "x, m", "-x, m"),
-        10,
+        11,
         "out[0] should be 1",
     ),
 }
@@ -33,6 +35,13 @@ OTHERS = {
     "a flood": edited("copy", "    inside =", "    print('x' * 10**5)\n    inside ="),
     "a harmless and": edited("copy", "    inside =", "    fine = n > 0 and n > 0\n    inside ="),
     "wrong in program 1": edited("copy", "x, mask", "x + tl.program_id(0) % 2, mask"),
+    "a tensor of its own": edited(
+        "copy",
+        KERNEL_CALL,
+        "own = torch.empty_like(x); assert own.is_cuda and own.dtype == torch.float32\n"
+        f"    {KERNEL_CALL.replace('out', 'own')}; {KERNEL_CALL.replace('(x', '(own')}",
+    ),
+    "no import of torch": edited("copy", "import torch\n", "", ": torch.Tensor", ""),
     "the solution": read("copy"),
 }
 
@@ -55,12 +64,14 @@ def test_a_slip_is_explained_at_its_line(results, slip):
 
 def test_prints_are_those_of_the_failed_case_and_name_their_program(results):
     assert results["printing"]["output"].splitlines() == [
-        "Line 8, program 0: [0 1 2 3 4 5 6 7]",
-        "Line 8, program 1: [ 8  9 10 11 12 13 14 15]",
+        "Line 9, program 0: [0 1 2 3 4 5 6 7]",
+        "Line 9, program 1: [ 8  9 10 11 12 13 14 15]",
     ]
 
 
-@pytest.mark.parametrize("name", ["a flood", "a harmless and"])
+@pytest.mark.parametrize(
+    "name", ["a flood", "a harmless and", "a tensor of its own", "no import of torch"]
+)
 def test_an_odd_but_right_answer_passes(results, name):
     assert (results[name]["passed"], results[name]["faults"]) == (True, [])
     assert len(results[name]["output"]) < 10_000

@@ -7,8 +7,7 @@ import sys
 import pytest
 
 from triton_measured import cli
-from triton_measured.bench.timer import noise
-from triton_measured.bench.timer import FEWEST_ROUNDS, ROUNDS
+from triton_measured.bench.timer import FEWEST_ROUNDS, ROUNDS, noise
 from triton_measured.records import parts, storage
 from triton_measured.records.bundles import import_bundle
 from triton_measured.records.errors import ProjectError

@@ -29,7 +29,7 @@ def test_from_the_starter_past_a_lucky_answer_to_a_pass(site, new_tab):
     )  # every element of out is right
     assert exercise.check() == "Not yet. Case 3 of 5 fails: a ragged last block."
     expect(exercise.problems).to_have_count(1)
-    expect(exercise.problems).to_contain_text("Out of bounds, line 9")
+    expect(exercise.problems).to_contain_text("Out of bounds, line 10")
     expect(exercise.problems).to_contain_text("Program 1 reads x_ptr at offset 13")
     cases = exercise.element.locator(".tm-exercise__cases > li")
     expect(cases).to_contain_text(["Passed: one whole", "Passed: three", "Failed: a ragged"])

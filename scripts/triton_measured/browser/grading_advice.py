@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Iterator
 
-_NO_TORCH = "PyTorch does not run in a browser, and you need none: the checker makes the tensors."
 _GRID = "A grid is a tuple, even when it holds one number. Write (n,), with the comma."
 _INDEX = (
     "indexes a pointer or a block, which a kernel cannot do. To read element i, use "
@@ -15,8 +14,6 @@ _BRACKETS = "needs brackets round each comparison, since & and | bind more tight
 
 def advice(code: str, error: str = "") -> str:
     """For an answer that has failed, with this error if any. A right answer may do as it likes."""
-    if "'torch'" in error:
-        return _NO_TORCH
     if "object of type 'int' has no len()" in error:
         return _GRID
     try:

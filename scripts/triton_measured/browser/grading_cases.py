@@ -20,6 +20,7 @@ class Values:
 
     def __init__(self) -> None:
         self._random = random.Random(0)
+        self._generator = np.random.default_rng(0)
 
     def zeros(self, *shape: int) -> Array:
         return np.zeros(shape, np.float32)
@@ -34,6 +35,10 @@ class Values:
 
     def normal(self, *shape: int, mean: float = 0, spread: float = 1) -> Array:
         return self._drawn(shape, lambda: self._random.gauss(mean, spread))
+
+    def large(self, *shape: int, dtype: type = np.float32) -> Array:
+        """Normal numbers for a timed case: quick to draw, but they may vary with NumPy."""
+        return self._generator.standard_normal(shape, np.float32).astype(dtype)
 
     def _drawn(self, shape: tuple[int, ...], draw: Callable[[], float]) -> Array:
         return np.array([draw() for _ in range(math.prod(shape))], np.float32).reshape(shape)
@@ -61,6 +66,7 @@ class Exercise:
     tiled: bool = False  # one access may have block × block elements, and not only block
     scratch: Sequence[str] = ()  # given tensors that are for working in, and are not inputs
     reads: Mapping[str, int] = field(default_factory=dict)  # the most loads of any one element
+    timed: Callable[[], Case] | None = None  # a size that fills a GPU, for `triton-measured grade`
 
     def inputs(self, case: Case) -> dict[str, Array | float]:
         return {name: value for name, value in case.given.items() if name not in self.scratch}

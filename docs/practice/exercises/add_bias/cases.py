@@ -36,4 +36,7 @@ EXERCISE = Exercise(
         ),
     ],
     tiled=True,
+    timed=lambda: Case(
+        "4,096 × 4,096", x=values.large(4096, 4096), bias=values.large(4096), block=64
+    ),
 )

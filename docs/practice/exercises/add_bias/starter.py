@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -17,7 +18,7 @@ def bias_kernel(
     tl.store(targets, x + bias, mask=inside)
 
 
-def launch(x, bias, out, block: int) -> None:
+def launch(x: torch.Tensor, bias: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x and out: [n_rows, n_cols]. bias: [n_cols]. All fp32, and any may be a view."""
     n_rows, n_cols = x.shape
     grid = (triton.cdiv(n_rows, block), triton.cdiv(n_cols, block))

@@ -36,4 +36,5 @@ EXERCISE = Exercise(
     ],
     tolerance=2e-3,  # the weights are rounded to fp16 for the second product
     tiled=True,
+    timed=lambda: head("8,192 queries and 2,048 keys", 8192, 2048, d=32, block=64),
 )

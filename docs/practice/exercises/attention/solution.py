@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -32,7 +33,9 @@ def attention_kernel(
     tl.store(out_ptr + rows * D + dims, out, mask=rows < n_queries)
 
 
-def launch(q, k, v, out, block: int) -> None:
+def launch(
+    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, out: torch.Tensor, block: int
+) -> None:
     """q: [n_queries, d]. k and v: [n_keys, d]. All fp16. out: [n_queries, d], fp32.
 
     All are contiguous. d is 16 or 32, and at most block.

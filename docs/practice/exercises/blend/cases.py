@@ -20,4 +20,7 @@ EXERCISE = Exercise(
         pair("a block and a bit", 11, block=8),
         pair("one element past a block", 129, block=32),
     ],
+    timed=lambda: Case(
+        "2²⁴ elements", a=values.large(2**24), b=values.large(2**24), weight=0.25, block=1024
+    ),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -16,7 +17,7 @@ def blend_kernel(a_ptr, b_ptr, out_ptr, n, weight, BLOCK: tl.constexpr):
     tl.store(out_ptr + places, a + weight * (b - a), mask=inside)
 
 
-def launch(a, b, weight: float, out, block: int) -> None:
+def launch(a: torch.Tensor, b: torch.Tensor, weight: float, out: torch.Tensor, block: int) -> None:
     """a, b and out: [n], contiguous fp32."""
     n = a.numel()
     blend_kernel[(triton.cdiv(n, block),)](a, b, out, n, weight, BLOCK=block)

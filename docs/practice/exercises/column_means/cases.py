@@ -19,4 +19,5 @@ EXERCISE = Exercise(
     ],
     tiled=True,
     reads={"x": 1},
+    timed=lambda: Case("4,096 × 4,096", x=values.large(4096, 4096), block=32),
 )

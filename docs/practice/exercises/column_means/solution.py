@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -14,7 +15,7 @@ def means_kernel(x_ptr, out_ptr, n_rows, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + cols, total / n_rows, mask=cols < n_cols)
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x: [n_rows, n_cols]. out: [n_cols]. Both contiguous fp32."""
     n_rows, n_cols = x.shape
     means_kernel[(triton.cdiv(n_cols, block),)](x, out, n_rows, n_cols, BLOCK=block)

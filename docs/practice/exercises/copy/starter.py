@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -9,7 +10,7 @@ def copy_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
     pass
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x and out: [n], contiguous fp32."""
     n = x.numel()
     grid = (triton.cdiv(n, block),)

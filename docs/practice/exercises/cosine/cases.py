@@ -25,4 +25,9 @@ EXERCISE = Exercise(
         pair("wide rows of values near 30", 100, size=30),
     ],
     tolerance=1e-3,  # products rounded to fp16 pass, so that the starter fails only by its range
+    timed=lambda: Case(
+        "16,384 rows of 1,024",
+        a=values.large(16384, 1024, dtype=np.float16),
+        b=values.large(16384, 1024, dtype=np.float16),
+    ),
 )

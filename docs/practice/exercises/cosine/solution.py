@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -16,7 +17,7 @@ def cosine_kernel(a_ptr, b_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + row, ab / (tl.sqrt(aa) * tl.sqrt(bb)))
 
 
-def launch(a, b, out) -> None:
+def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor) -> None:
     """a and b: [n_rows, n_cols], fp16. out: [n_rows], fp32. All contiguous."""
     n_rows, n_cols = a.shape
     cosine_kernel[(n_rows,)](a, b, out, n_cols, BLOCK=triton.next_power_of_2(n_cols))

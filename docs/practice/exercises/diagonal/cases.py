@@ -18,4 +18,5 @@ EXERCISE = Exercise(
         Case("a window in a larger matrix", x=values.normal(30, 40)[3:24, 5:30], block=8),
     ],
     tolerance=0,
+    timed=lambda: Case("4,096 × 4,096", x=values.large(4096, 4096), block=128),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -10,7 +11,7 @@ def diagonal_kernel(x_ptr, out_ptr, n, row_stride, col_stride, BLOCK: tl.constex
     tl.store(out_ptr + i, x, mask=inside)
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x: an fp32 matrix, any view. out: [min(x.shape)], contiguous."""
     n = min(x.shape)
     grid = (triton.cdiv(n, block),)

@@ -19,4 +19,5 @@ EXERCISE = Exercise(
         Case("a single element", x=values.normal(1), block=4),
         Case("a longer vector", x=values.normal(97), block=32),
     ],
+    timed=lambda: Case("2²⁴ elements", x=values.large(2**24), block=1024),
 )

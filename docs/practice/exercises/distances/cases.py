@@ -20,4 +20,5 @@ EXERCISE = Exercise(
         Case("a tall table", a=values.normal(37), b=values.normal(19), block=16),
     ],
     tiled=True,
+    timed=lambda: Case("4,096 × 4,096", a=values.large(4096), b=values.large(4096), block=64),
 )

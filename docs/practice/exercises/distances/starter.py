@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -9,7 +10,7 @@ def distances_kernel(a_ptr, b_ptr, out_ptr, n_rows, n_cols, BLOCK: tl.constexpr)
     # Load a piece of a and a piece of b. Store a tile of out.
 
 
-def launch(a, b, out, block: int) -> None:
+def launch(a: torch.Tensor, b: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """a: [n_rows]. b: [n_cols]. out: [n_rows, n_cols]. All contiguous fp32."""
     n_rows, n_cols = out.shape
     grid = (triton.cdiv(n_rows, block), triton.cdiv(n_cols, block))

@@ -27,4 +27,5 @@ EXERCISE = Exercise(
     tolerance=0,
     zeroed=True,
     reads={"labels": 1},
+    timed=lambda: tally("2²² labels", [*range(1024)] * 4096, n_bins=1024, block=1024),
 )

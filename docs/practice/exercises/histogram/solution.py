@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -10,7 +11,7 @@ def count_kernel(labels_ptr, out_ptr, n, BLOCK: tl.constexpr):
     tl.atomic_add(out_ptr + labels, 1, mask=inside, sem="relaxed")
 
 
-def launch(labels, n_bins: int, out, block: int) -> None:
+def launch(labels: torch.Tensor, n_bins: int, out: torch.Tensor, block: int) -> None:
     """labels: [n], int32, from 0 to n_bins − 1. out: [n_bins], int32, all zeros."""
     n = labels.numel()
     count_kernel[(triton.cdiv(n, block),)](labels, out, n, BLOCK=block)

@@ -19,4 +19,5 @@ EXERCISE = Exercise(
         Case("a slope above 1", x=values.whole(14), slope=3.0, block=8),
         Case("a longer vector", x=values.normal(150), slope=0.1, block=32),
     ],
+    timed=lambda: Case("2²⁴ elements", x=values.large(2**24), slope=0.1, block=1024),
 )

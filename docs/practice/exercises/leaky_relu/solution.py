@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -11,7 +12,7 @@ def leaky_kernel(x_ptr, out_ptr, n, slope, BLOCK: tl.constexpr):
     tl.store(out_ptr + offsets, y, mask=inside)
 
 
-def launch(x, slope: float, out, block: int) -> None:
+def launch(x: torch.Tensor, slope: float, out: torch.Tensor, block: int) -> None:
     """x and out: [n], contiguous fp32."""
     n = x.numel()
     grid = (triton.cdiv(n, block),)

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -11,6 +12,6 @@ def leaky_kernel(x_ptr, out_ptr, n, slope, BLOCK: tl.constexpr):
     tl.store(out_ptr + offsets, y, mask=inside)
 
 
-def launch(x, slope: float, out, block: int) -> None:
+def launch(x: torch.Tensor, slope: float, out: torch.Tensor, block: int) -> None:
     """x and out: [n], contiguous fp32."""
     # Choose a grid, and launch leaky_kernel on it.

@@ -31,4 +31,10 @@ EXERCISE = Exercise(
         large("sums above 65,504, and every edge ragged", 20, 17, 50),
     ],
     tiled=True,
+    timed=lambda: Case(
+        "2,048 × 2,048 × 2,048",
+        x=values.large(2048, 2048, dtype=np.float16),
+        w=values.large(2048, 2048, dtype=np.float16),
+        block=64,
+    ),
 )

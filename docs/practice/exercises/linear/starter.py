@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -9,7 +10,7 @@ def linear_kernel(x_ptr, w_ptr, out_ptr, M, N, K, BLOCK: tl.constexpr):
     # This program's tile of out is the sum of products of tiles along K.
 
 
-def launch(x, w, out, block: int) -> None:
+def launch(x: torch.Tensor, w: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x: [M, K] and w: [N, K], fp16. out: [M, N], fp32. All contiguous."""
     (M, K), N = x.shape, w.shape[0]
     grid = (triton.cdiv(M, block), triton.cdiv(N, block))

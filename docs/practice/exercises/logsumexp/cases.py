@@ -21,4 +21,5 @@ EXERCISE = Exercise(
         Case("wide, ragged rows", x=values.normal(2, 75, spread=3), block=32),
     ],
     reads={"x": 1},
+    timed=lambda: Case("1,024 rows of 16,384", x=values.large(1024, 16384), block=1024),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -16,7 +17,7 @@ def logsumexp_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + row, top + tl.log(total))
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x: [n_rows, n_cols], all finite. out: [n_rows]. Both contiguous fp32."""
     n_rows, n_cols = x.shape
     logsumexp_kernel[(n_rows,)](x, out, n_cols, BLOCK=block)

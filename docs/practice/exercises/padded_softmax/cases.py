@@ -29,4 +29,9 @@ EXERCISE = Exercise(
         batch("NaN in the padding", [20, 33, 9], padding=np.nan),
     ],
     tolerance=5e-4,  # what other right formulas lose on logits near 1,000
+    timed=lambda: Case(
+        "16,384 rows of up to 1,024",
+        x=values.large(16384, 1024),
+        lengths=np.arange(16384, dtype=np.int32) % 1024 + 1,
+    ),
 )

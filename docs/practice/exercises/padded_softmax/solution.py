@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -13,7 +14,7 @@ def softmax_kernel(x_ptr, lengths_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + row * n_cols + cols, y, mask=cols < n_cols)
 
 
-def launch(x, lengths, out) -> None:
+def launch(x: torch.Tensor, lengths: torch.Tensor, out: torch.Tensor) -> None:
     """x and out: [n_rows, n_cols], fp32. lengths: [n_rows], int32, from 1 to n_cols.
 
     All are contiguous. Past a row's length, x may hold anything.

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -10,7 +11,7 @@ def softmax_kernel(x_ptr, lengths_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     # A softmax of the row's first `length` elements, and zeros after them.
 
 
-def launch(x, lengths, out) -> None:
+def launch(x: torch.Tensor, lengths: torch.Tensor, out: torch.Tensor) -> None:
     """x and out: [n_rows, n_cols], fp32. lengths: [n_rows], int32, from 1 to n_cols.
 
     All are contiguous. Past a row's length, x may hold anything.

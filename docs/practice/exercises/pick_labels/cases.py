@@ -28,4 +28,5 @@ EXERCISE = Exercise(
         batch("a larger batch", [36, IGNORED, 0, 17, 9] * 7, n_cols=37, block=16),
     ],
     tolerance=0,
+    timed=lambda: batch("65,536 rows of 256", [*range(255), IGNORED] * 256, n_cols=256, block=256),
 )

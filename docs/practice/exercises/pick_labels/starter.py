@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -9,7 +10,7 @@ def pick_kernel(log_probs_ptr, labels_ptr, out_ptr, n_rows, n_cols, BLOCK: tl.co
     # Load each row's label, and then the one element that it names.
 
 
-def launch(log_probs, labels, out, block: int) -> None:
+def launch(log_probs: torch.Tensor, labels: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """log_probs: [n_rows, n_cols], fp32. labels: [n_rows], int64. out: [n_rows], fp32.
 
     All are contiguous. A label is a column of log_probs, or −100.

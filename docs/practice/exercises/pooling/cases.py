@@ -32,4 +32,10 @@ EXERCISE = Exercise(
     tolerance=5e-4,  # what other right formulas lose on scores near 500
     tiled=True,
     reads={"scores": 1},
+    timed=lambda: Case(
+        "1,024 rows of 4,096 scores",
+        scores=values.large(1024, 4096),
+        v=values.large(4096, 64),
+        block=64,
+    ),
 )

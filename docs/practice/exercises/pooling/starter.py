@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -24,7 +25,7 @@ def pool_kernel(scores_ptr, v_ptr, out_ptr, n, D: tl.constexpr, BLOCK: tl.conste
     tl.store(out_ptr + row * D + dims, pooled / total)
 
 
-def launch(scores, v, out, block: int) -> None:
+def launch(scores: torch.Tensor, v: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """scores: [n_rows, n]. v: [n, d]. out: [n_rows, d]. All contiguous fp32.
 
     d is a power of two, and at most block.

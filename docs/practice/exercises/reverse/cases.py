@@ -18,4 +18,5 @@ EXERCISE = Exercise(
         Case("one element short of a block", x=values.normal(127), block=32),
     ],
     tolerance=0,
+    timed=lambda: Case("2²⁴ elements", x=values.large(2**24), block=1024),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -10,7 +11,7 @@ def reverse_kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
     tl.store(out_ptr + offsets, x, mask=inside)
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x and out: [n], contiguous fp32."""
     n = x.numel()
     reverse_kernel[(triton.cdiv(n, block),)](x, out, n, BLOCK=block)

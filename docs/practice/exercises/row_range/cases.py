@@ -21,4 +21,5 @@ EXERCISE = Exercise(
         Case("very negative values", x=values.normal(2, 3, mean=-1e31, spread=1e30)),
         Case("rows of 33", x=values.normal(4, 33)),
     ],
+    timed=lambda: Case("16,384 rows of 1,024", x=values.large(16384, 1024)),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -13,7 +14,7 @@ def range_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + row, largest - smallest)
 
 
-def launch(x, out) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor) -> None:
     """x: [n_rows, n_cols]. out: [n_rows]. Both contiguous fp32."""
     n_rows, n_cols = x.shape
     range_kernel[(n_rows,)](x, out, n_cols, BLOCK=triton.next_power_of_2(n_cols))

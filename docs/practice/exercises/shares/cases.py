@@ -18,4 +18,7 @@ EXERCISE = Exercise(
     ],
     scratch=("total",),
     reads={"x": 2},
+    timed=lambda: Case(
+        "2²⁴ elements", x=values.large(2**24) + 5, total=values.zeros(1), block=1024
+    ),
 )

@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -13,7 +14,7 @@ def shares_kernel(x_ptr, total_ptr, out_ptr, n, BLOCK: tl.constexpr):
     tl.store(out_ptr + offsets, x / tl.load(total_ptr), mask=inside)
 
 
-def launch(x, total, out, block: int) -> None:
+def launch(x: torch.Tensor, total: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x and out: [n], contiguous fp32. total: [1], a zero, yours to work in."""
     n = x.numel()
     grid = (triton.cdiv(n, block),)

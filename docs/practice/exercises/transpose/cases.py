@@ -19,4 +19,5 @@ EXERCISE = Exercise(
     ],
     tolerance=0,
     tiled=True,
+    timed=lambda: Case("4,096 × 4,096", x=values.large(4096, 4096), block=64),
 )

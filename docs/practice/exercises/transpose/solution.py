@@ -1,3 +1,4 @@
+import torch
 import triton
 import triton.language as tl
 
@@ -11,7 +12,7 @@ def transpose_kernel(x_ptr, out_ptr, n_rows, n_cols, BLOCK: tl.constexpr):
     tl.store(out_ptr + cols * n_rows + rows, tile, mask=inside)
 
 
-def launch(x, out, block: int) -> None:
+def launch(x: torch.Tensor, out: torch.Tensor, block: int) -> None:
     """x: [n_rows, n_cols]. out: [n_cols, n_rows]. Both contiguous fp32."""
     n_rows, n_cols = x.shape
     grid = [triton.cdiv(size, block) for size in x.shape]

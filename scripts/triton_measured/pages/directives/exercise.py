@@ -1,23 +1,20 @@
 """An exercise's starter, which docs/assets/exercises.js turns into an editor, and its solution."""
 
-import ast
 from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
-from triton_measured.pages import runner_files
+from triton_measured.pages import exercises, runner_files
 from triton_measured.pages.listings import code_block, highlighted_python, line
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive
-from triton_measured.records.errors import ProjectError
-from triton_measured.records.source import parse, read_source
-from triton_measured.runtime.bundle import EXERCISES
 
 
 @directive
 def exercise(page: Page, name: str) -> Markup:
-    goal = tag("span", tag("code", "out"), " must equal ", tag("code", _pytorch(page, name)))
+    expression = exercises.pytorch_expression(page.project, name)
+    goal = tag("span", tag("code", "out"), " must equal ", tag("code", expression))
     starter = code_block([line(text) for text in highlighted_python(_lines(page, name, "starter"))])
     why = "Checking needs JavaScript."
     if not runner_files.is_available(page.project):
@@ -51,25 +48,5 @@ def solution(page: Page, name: str) -> Markup:
     return tag("figure", code_block(shown), class_="tm-listing", data_search_exclude="")
 
 
-def _text(page: Page, name: str, file: str) -> str:
-    folder = page.project.root / EXERCISES
-    names = sorted(cases.parent.name for cases in folder.glob("*/cases.py"))
-    if name not in names:
-        raise ProjectError(f"no exercise {name!r}; there are: {', '.join(names) or 'none'}")
-    if not (folder / name / f"{file}.py").is_file():
-        raise ProjectError(f"there is no {EXERCISES}/{name}/{file}.py")
-    return read_source(folder / name / f"{file}.py")
-
-
 def _lines(page: Page, name: str, file: str) -> list[str]:
-    return [text.removesuffix("  # fmt: skip") for text in _text(page, name, file).splitlines()]
-
-
-def _pytorch(page: Page, name: str) -> str:
-    """Read as text, since importing cases.py would need NumPy."""
-    path = f"{EXERCISES}/{name}/cases.py"
-    for node in parse(_text(page, name, "cases"), path).body:
-        match node:
-            case ast.Assign([ast.Name("PYTORCH")], ast.Constant(str(expression))):
-                return expression
-    raise ProjectError(f"{path} must set PYTORCH to a string")
+    return exercises.text(page.project, name, file).splitlines()

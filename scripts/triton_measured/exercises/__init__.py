@@ -1,0 +1,1 @@
+"""The exercises on the command line. browser/grading.py does the grading, as in the page."""
