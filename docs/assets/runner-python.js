@@ -95,7 +95,7 @@ function restart() {
 }
 
 // Resolves to Python's result. Rejects with words for the reader, unless `signal` ended it.
-export async function run(code, request, { signal: stop, onStage, onOutput }) {
+export async function run(code, request, { signal: stop, onStage, onOutput, onLine }) {
   interrupt?.("Stopped, to run the other code on this page.");
   const controller = new AbortController();
   const { signal } = controller;
@@ -123,9 +123,14 @@ export async function run(code, request, { signal: stop, onStage, onOutput }) {
     await Promise.race([ended, sandbox.ready]);
 
     onStage("Running…");
-    const tooLong = `Stopped after ${LONGEST_RUN_S} seconds. Is there a loop that never ends?`;
-    timer = setTimeout(end, LONGEST_RUN_S * 1000, tooLong);
-    const answered = sandbox.ask({ code, request: JSON.stringify(request) }, ({ output }) => onOutput(String(output)));
+    let where = "";
+    const tooLong = () => end(`Stopped after ${LONGEST_RUN_S} seconds${where}. Is there a loop that never ends?`);
+    timer = setTimeout(tooLong, LONGEST_RUN_S * 1000);
+    const answered = sandbox.ask({ code, request: JSON.stringify(request) }, ({ output, line }) => {
+      if (!Number.isInteger(line)) return onOutput(String(output));
+      where = `, on line ${line}`;
+      onLine(line);
+    });
     const { answer, isBloated } = await Promise.race([ended, answered]);
     if (isBloated) restart(); // WebAssembly never gives memory back
     return JSON.parse(answer);

@@ -33,7 +33,7 @@ export class Results {
   };
 
   // Returns the words for the status line.
-  finish({ error, faults = [], pictures = [], note, summary }) {
+  finish({ error, faults = [], pictures = [], note, touched, summary }) {
     const problems = faults.slice(0, MOST_FAULTS).map((fault) =>
       ({ ...fault, title: String(fault.title ?? KINDS[fault.kind] ?? "Fault") }));
     if (error) problems.unshift({ ...error, title: "Error" });
@@ -47,7 +47,7 @@ export class Results {
     if (summary) return String(summary);
     if (error) return hasLine(error) ? `Ended with an error on line ${error.line}.` : "Ended with an error.";
     if (faults.length) return `Finished, with ${faults.length} fault${faults.length > 1 ? "s" : ""}.`;
-    return pictures.length || note ? "Finished. The tracer saw no fault." : "Finished. No kernel touched memory.";
+    return pictures.length || touched ? "Finished. The tracer saw no fault." : "Finished. No kernel touched memory.";
   }
 
   describe(problem) {
@@ -77,6 +77,9 @@ export class Results {
       window.tritonTraces.draw(canvas, picture, { program, step });
     };
     chooser.addEventListener("change", show);
+    // A script tends to work up to the case that matters.
+    const firstStray = pictures.findIndex(({ marks }) => marks.some((mark) => mark.stray));
+    chooser.selectedIndex = firstStray < 0 ? pictures.length - 1 : firstStray;
     const title = html("p", { class: "tm-runner__title" }, "What this run touched ", pictures.length > 1 ? chooser : "");
     this.container.append(title, canvas);
     show();

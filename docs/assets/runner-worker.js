@@ -49,7 +49,8 @@ self.onmessage = ({ ports: [port] }) => {
   port.onmessage = async ({ data: { files, code, request } }) => {
     try {
       if (files) await start(files, (share) => port.postMessage({ share }));
-      const answer = files ? "ready" : handle(code, request, (output) => port.postMessage({ output }));
+      const show = (output) => port.postMessage({ output });
+      const answer = files ? "ready" : handle(code, request, show, (line) => port.postMessage({ line }));
       port.postMessage({ answer, isBloated: memory > BLOATED });
     } catch (error) {
       port.postMessage({ failure: String(error?.message ?? error).trim().split("\n").at(-1) || "no reason given" });

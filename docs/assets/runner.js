@@ -18,8 +18,8 @@
 //   runner.open(code, original);  // another file: the results and the undo history are dropped
 //
 // Of a result the runner shows output, error {message, line, advice}, faults [{kind, line, message,
-// page, title}], pictures, each opened at its `start` {program, step} if it has one, note, and
-// summary, which replaces the status line. Other fields are the caller's.
+// page, title}], pictures, each opened at its `start` {program, step} if it has one, note, touched
+// (whether any kernel used memory), and summary, which replaces the status line. Other fields are the caller's.
 //
 // The editor is fetched when a runner first comes into view, and Python at the first run.
 "use strict";
@@ -76,6 +76,7 @@ window.tritonRunner = (() => {
     const { code, runLabel = "Run", label = "Code", request = {}, onChange, onReset, onResult } = options;
     let original = code; // what Reset goes back to
     let running = null; // the AbortController of the run under way
+    let reached = null; // the {text, line} that it was last seen running
 
     const field = html("div", { class: "tm-runner__editor" });
     const status = html("p", { class: "tm-runner__status", role: "status" });
@@ -112,16 +113,18 @@ window.tritonRunner = (() => {
       const text = editor.get();
       setRunning(new AbortController());
       const { signal } = running;
+      const onLine = (line) => (reached = { text, line });
       let result;
+      reached = null;
       try {
         const [python, { Results }] = await Promise.all([part("python"), part("results")]);
         signal.throwIfAborted();
         editor.mark([]);
         const shown = new Results(results, text, editor);
-        result = await python.run(text, request, { signal, onStage: showStage, onOutput: shown.print });
+        result = await python.run(text, request, { signal, onStage: showStage, onOutput: shown.print, onLine });
         status.textContent = shown.finish(result);
       } catch (error) {
-        if (!signal.aborted) status.textContent = error.message;
+        if (!signal.aborted) showEnd(error.message);
       } finally {
         if (!signal.aborted) setRunning(null);
       }
@@ -132,7 +135,13 @@ window.tritonRunner = (() => {
       if (!running) return;
       running.abort();
       setRunning(null);
-      status.textContent = "Stopped.";
+      showEnd(reached ? `Stopped on line ${reached.line}.` : "Stopped.");
+    }
+
+    // For a run that left no result.
+    function showEnd(words) {
+      status.textContent = words;
+      if (reached?.text === editor.get()) editor.mark([{ line: reached.line, message: words }]);
     }
 
     function clear(words) {

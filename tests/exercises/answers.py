@@ -84,7 +84,7 @@ WRONG = [
           "triton.cdiv(n, block)", "n // block"),
     wrong("leaky_relu", "the larger of the two", VALUE, "a slope above 1",
           "tl.where(x < 0, slope * x, x)", "tl.maximum(x, slope * x)"),
-    wrong("leaky_relu", "an if on a block", VALUE, "two whole blocks",
+    wrong("leaky_relu", "an if on a block", "error", "two whole blocks",
           "tl.where(x < 0, slope * x, x)", "slope * x if x < 0 else x"),
     wrong("leaky_relu", "in place as well", "input-changed", "two whole blocks",
           "    tl.store(", "    tl.store(x_ptr + offsets, y, mask=inside)\n    tl.store("),

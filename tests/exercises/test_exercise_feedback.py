@@ -16,7 +16,6 @@ SLIPS = {
     "an indexed pointer": ((LOAD, "x_ptr[offsets]"), 10, "Line 10 indexes a pointer"),
     "an indexed block": (("x, mask", "x[0], mask"), 11, "Line 11 indexes a pointer"),
     "a reversed block": (("x, mask", "x[::-1], mask"), 11, "Line 11 indexes a pointer"),
-    "and": (("< n", "< n and offsets >= 0"), 10, "Use & and |"),
     "no brackets": (("< n", "< n & offsets >= 0"), 11, "Line 9 needs brackets"),
     "a copy in the launcher": ((KERNEL_CALL, "out[:] = x"), 18, "only a kernel can"),
     "PyTorch's own copy": ((KERNEL_CALL, "out.copy_(x)"), 18, "only a kernel can"),
@@ -33,7 +32,7 @@ SLIPS = {
 OTHERS = {
     "printing": edited("copy", "    inside =", "    print(offsets)\n    inside =", "< n", "<= n"),
     "a flood": edited("copy", "    inside =", "    print('x' * 10**5)\n    inside ="),
-    "a harmless and": edited("copy", "    inside =", "    fine = n > 0 and n > 0\n    inside ="),
+    "a harmless and": edited("copy", "< n", "< n and offsets >= 0"),
     "wrong in program 1": edited("copy", "x, mask", "x + tl.program_id(0) % 2, mask"),
     "a tensor of its own": edited(
         "copy",

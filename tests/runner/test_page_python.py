@@ -1,4 +1,7 @@
-"""The page's Python, run on plain CPython: errors, refusals, faults and isolation."""
+"""The page's Python, run on plain CPython: errors, refusals, faults and isolation.
+
+These scripts use the first release's arrays, as readers' drafts and links still do.
+"""
 
 import pytest
 
@@ -22,7 +25,6 @@ x, out = arange(6), empty(6)
 kernel[(2,)](x, out, 6, BLOCK=4)
 print(out.tolist())
 """
-IMPORT_LIBDEVICE = "from triton.language.extra import libdevice\n"
 DOUBLED = "[0.0, 2.0, 4.0, 6.0, 8.0, 10.0]\n"
 
 
@@ -41,13 +43,16 @@ ERRORS = {
     "a missing argument": (edited(", BLOCK=4", ""), 14, "BLOCK"),
     "no grid": (edited("[(2,)]", ""), 14, "Launch it with a grid"),
     "no decorator": (edited("@triton.jit\ndef kernel", "\ndef kernel"), 14, "put @triton.jit"),
-    "libdevice": (IMPORT_LIBDEVICE + edited("twice(x),", "libdevice.tanh(x),"), 13, "libdevice"),
+    "a grid that is a number": (edited("(2,)", "3"), 14, "Write (3,), with the comma"),
+    "a function that gives one": (edited("(2,)", "lambda _: 3"), 14, "Write (3,), with the comma"),
+    "a grid of floats": (edited("(2,)", "(6 / 4,)"), 14, "triton.cdiv"),
+    "if on a block": (edited("return x + x", "if x < 0: x = -x"), 7, "a block of 4 values"),
+    "while on a block": (edited("return x + x", "while x < 0: x = -x"), 7, "a block of 4 values"),
+    "a choice by a block": (edited("x + x", "x if x > 0 else -x"), 7, "use tl.where"),
+    "no return": (edited("return x + x", "x + x"), 12, "lack a return"),
     "a plain array": (edited("arange(6)", "np.arange(6.0)"), 14, "x_ptr is a plain NumPy array"),
     "a reversed view": (edited("arange(6)", "arange(6)[::-1]"), 14, "negative stride"),
     "Triton's dtype": (edited("empty(6)", "empty(6, tl.float32)"), 13, "NumPy's dtypes"),
-    "bf16 arithmetic": (edited("x + x", "x.to(tl.bfloat16) * 2"), 7, "bf16 does not run"),
-    "a bf16 block": (edited("x + x", "tl.zeros((4,), tl.bfloat16)"), 7, "bf16 does not run"),
-    "a bf16 tensor": (edited("empty(6)", "empty(6, tl.bfloat16)"), 13, "bf16 does not run"),
     "another package": ("import pandas", 1, "can install nothing"),
     "a huge grid": (edited("(2,)", "(2**20, 2**10)"), 14, "1,073,741,824 programs"),
     "huge blocks": (edited("BLOCK=4", "BLOCK=2**20").replace("(2,)", "(9,)"), 11, "too large"),
@@ -65,6 +70,19 @@ FAULTS = {
     "a short grid": (edited("(2,)", "(1,)"), "unwritten", 12, "out_ptr at offset 4"),
     "no store": (edited("tl.store(", "dict(a=1) or max("), "unwritten", 9, "out_ptr at offset 0"),
 }  # fmt: skip
+# Other ways to double, which the interpreter alone refuses or gets wrong.
+LIBDEVICE = "from triton.language.extra import libdevice\n"
+AS_COMPILED = {
+    "libdevice": LIBDEVICE + edited("x + x", "libdevice.rint(x + x + 0.25)"),
+    "CUDA's libdevice": edited("x + x", "tl.extra.cuda.libdevice.rint(x + x + 0.25)"),
+    "bf16 arithmetic": edited("x + x", "x.to(tl.bfloat16) + x.to(tl.bfloat16)"),
+    "bf16 tensors": "import torch\n"
+    + edited("arange(6), empty(6)", "torch.arange(6).bfloat16(), torch.empty(6).bfloat16()"),
+    "a float argument": edited("out, 6", "out, 6.0").replace("< n", "< n.to(tl.int32)"),
+    "and on masks": edited("(x), mask=offsets < n", "(x), mask=offsets < n and offsets >= 0"),
+    "if on a scalar": edited("return x + x", "return x + x if tl.min(x) >= 0 else x"),
+    "a grid that is a list": edited("(2,)", "[2]"),
+}
 VANDAL = """\
 import builtins, os, sys
 import numpy as np
@@ -91,6 +109,7 @@ secret
 RUNS = {
     "first witness": WITNESS,
     "copy": COPY,
+    **AS_COMPILED,
     **{name: case[0] for name, case in (ERRORS | FAULTS).items()},
     "many launches": COPY + "for _ in range(5): kernel[(2,)](x, out, 6, BLOCK=4)",
     "many programs": edited("(2,)", "(501,)"),
@@ -116,6 +135,12 @@ def test_a_right_kernel_prints_and_is_drawn(results, name):
     [picture] = result["pictures"]
     assert picture["programs"] == ["Program 0", "Program 1"]
     assert picture["code"]["11"].startswith("x = tl.load(")
+
+
+@pytest.mark.parametrize("name", AS_COMPILED)
+def test_a_kernel_means_what_it_does_when_compiled(results, name):
+    result = results[name]
+    assert (result["output"], result["error"], result["faults"]) == (DOUBLED, None, [])
 
 
 @pytest.mark.parametrize("name", ERRORS)

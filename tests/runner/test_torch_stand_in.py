@@ -1,91 +1,21 @@
 """The page's stand-in for torch beside the real one, call by call, on seeded random tensors."""
 
-import operator
-import random
 import re
-import warnings
 
 import numpy as np
 import pytest
 import torch
-from torch_calls import CALLS
+from torch_calls import CALLS, outcome
 
 from triton_measured.browser.torch import MODULES, calls
 
 stand_in = MODULES["torch"]
 
 TRIALS = 30
-FLOATS = ["float16", "bfloat16", "float32", "float64"]
-DTYPES = [*FLOATS, "float32", "bool", "uint8", "int8", "int32", "int64"]
 # PyTorch rounds a half at more steps than the stand-in does, and adds up in another order.
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-5, "float64": 1e-10}
 # PyTorch's CPU lacks some pairs of operation and dtype, where the meaning is not in doubt.
 NO_KERNEL = "not implemented for|does not support bool"
-
-
-def random_tensor(library, draw, shape, dtype):
-    """Transposed, with gaps, at an offset or expanded, as it happens."""
-    order = draw.sample(range(len(shape)), len(shape))
-    order = order if draw.random() < 0.5 else sorted(order, reverse=True)
-    strides, step = [0] * len(shape), draw.choice([1, 1, 1, 2])
-    for dim in order:
-        if draw.random() > 0.05:
-            strides[dim], step = step, step * max(shape[dim], 1) + draw.choice([0, 0, 0, 1])
-    offset = draw.choice([0, 0, 3])
-    values = [draw.randint(0 if dtype == "uint8" else -24, 24) / 4 for _ in range(offset + step)]
-    if dtype in FLOATS and draw.random() < 0.1:
-        values[-1] = values[offset] = draw.choice([np.nan, np.inf, -np.inf])
-    storage = library.tensor(values).to(getattr(library, dtype))
-    return storage.as_strided(shape, strides, offset)
-
-
-def assign(x, index, value):
-    x[index] = value
-    return x
-
-
-class Names(dict):
-    """What the calls refer to. Each is made when it is first used, the same for both libraries."""
-
-    def __init__(self, library, seed):
-        super().__init__(torch=library, F=library.nn.functional, np=np, operator=operator)
-        draw, self.seed = random.Random(seed), seed
-        shape = draw.choices([0, 1, 2, 3, 4], [1, 4, 8, 6, 6], k=draw.choice([0, 1, 2, 2, 3, 3]))
-        other = [draw.choice([n, n, n, 1]) for n in shape[draw.choice([0, 0, 1, 3]) :]]
-        dtype, floats = draw.choice(DTYPES), draw.choice(FLOATS)
-        self.tensors = {
-            **dict.fromkeys(["x", "like"], (shape, dtype)),
-            **dict.fromkeys("fg", (shape, floats)),
-            "y": (other if draw.random() < 0.95 else [5], draw.choice([dtype, *DTYPES])),
-            "mask": (other, "bool"),
-            "m": ([draw.randint(2, 4), draw.randint(2, 4)], floats),
-        }
-        self.update(
-            assign=assign,
-            s=draw.choice([True, 0, 2, -3, 0.5, -1.25, 3.0]),
-            d=draw.choice([-2, -1, -1, 0, 0, 1, 2]),
-            e=draw.choice([-1, 0, 1]),
-            n=draw.randint(0, 4),
-            keep=draw.random() < 0.5,
-            i=library.tensor(draw.choices([0, 1, 2], [4, 4, 1], k=draw.randint(1, 3))),
-        )
-
-    def __missing__(self, name):
-        draw = random.Random(f"{self.seed}{name}")
-        self[name] = random_tensor(self["torch"], draw, *self.tensors[name])
-        return self[name]
-
-
-def outcome(library, call, seed):
-    names = Names(library, seed)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            for name in re.findall(r"\w+", call):
-                if name in names.tensors:
-                    names[name]
-            return eval(call, dict(names)), names
-    except Exception as error:
-        return error, names
 
 
 def memory_of(x, names):

@@ -6,6 +6,13 @@ dtype, and usually broadcasts with it, as does `mask`. `f` and `g` are floats of
 from 0 to 4, and `i` is a vector of indices.
 """
 
+import operator
+import random
+import re
+import warnings
+
+import numpy as np
+
 _UNARY = """exp exp2 expm1 log log2 log10 log1p sqrt rsqrt reciprocal sin cos tan sinh cosh tanh
     asin acos atan erf sigmoid abs neg relu floor ceil trunc round sign square isnan isinf isfinite
     logical_not bitwise_not clone detach numel t squeeze flatten ravel nonzero is_floating_point"""
@@ -133,3 +140,70 @@ CALLS = [
     *(f"x.{name}()" for name in _CONVERSIONS.split()),
     *(call for line in _OTHERS.splitlines() for call in line.split("; ") if call),
 ]
+FLOATS = ["float16", "bfloat16", "float32", "float64"]
+DTYPES = [*FLOATS, "float32", "bool", "uint8", "int8", "int32", "int64"]
+
+
+def random_tensor(library, draw, shape, dtype):
+    """Transposed, with gaps, at an offset or expanded, as it happens."""
+    order = draw.sample(range(len(shape)), len(shape))
+    order = order if draw.random() < 0.5 else sorted(order, reverse=True)
+    strides, step = [0] * len(shape), draw.choice([1, 1, 1, 2])
+    for dim in order:
+        if draw.random() > 0.05:
+            strides[dim], step = step, step * max(shape[dim], 1) + draw.choice([0, 0, 0, 1])
+    offset = draw.choice([0, 0, 3])
+    values = [draw.randint(0 if dtype == "uint8" else -24, 24) / 4 for _ in range(offset + step)]
+    if dtype in FLOATS and draw.random() < 0.1:
+        values[-1] = values[offset] = draw.choice([np.nan, np.inf, -np.inf])
+    storage = library.tensor(values).to(getattr(library, dtype))
+    return storage.as_strided(shape, strides, offset)
+
+
+def assign(x, index, value):
+    x[index] = value
+    return x
+
+
+class Names(dict):
+    """What the calls refer to. Each is made when it is first used, the same for both libraries."""
+
+    def __init__(self, library, seed):
+        super().__init__(torch=library, F=library.nn.functional, np=np, operator=operator)
+        draw, self.seed = random.Random(seed), seed
+        shape = draw.choices([0, 1, 2, 3, 4], [1, 4, 8, 6, 6], k=draw.choice([0, 1, 2, 2, 3, 3]))
+        other = [draw.choice([n, n, n, 1]) for n in shape[draw.choice([0, 0, 1, 3]) :]]
+        dtype, floats = draw.choice(DTYPES), draw.choice(FLOATS)
+        self.tensors = {
+            **dict.fromkeys(["x", "like"], (shape, dtype)),
+            **dict.fromkeys("fg", (shape, floats)),
+            "y": (other if draw.random() < 0.95 else [5], draw.choice([dtype, *DTYPES])),
+            "mask": (other, "bool"),
+            "m": ([draw.randint(2, 4), draw.randint(2, 4)], floats),
+        }
+        self.update(
+            assign=assign,
+            s=draw.choice([True, 0, 2, -3, 0.5, -1.25, 3.0]),
+            d=draw.choice([-2, -1, -1, 0, 0, 1, 2]),
+            e=draw.choice([-1, 0, 1]),
+            n=draw.randint(0, 4),
+            keep=draw.random() < 0.5,
+            i=library.tensor(draw.choices([0, 1, 2], [4, 4, 1], k=draw.randint(1, 3))),
+        )
+
+    def __missing__(self, name):
+        draw = random.Random(f"{self.seed}{name}")
+        self[name] = random_tensor(self["torch"], draw, *self.tensors[name])
+        return self[name]
+
+
+def outcome(library, call, seed):
+    names = Names(library, seed)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            for name in re.findall(r"\w+", call):
+                if name in names.tensors:
+                    names[name]
+            return eval(call, dict(names)), names
+    except Exception as error:
+        return error, names

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from triton_measured.browser.memory import Array, address_of, unwritten
-from triton_measured.browser.refusals import BFLOAT16, Refused
 
 Shape = int | Sequence[int]
 
@@ -105,8 +104,6 @@ def manual_seed(seed: int) -> None:
 
 
 def _dtype(dtype: Any) -> np.dtype[Any]:
-    if str(dtype) in ("bf16", "bfloat16"):
-        raise Refused(BFLOAT16)
     if type(dtype).__module__.startswith("triton."):
         raise TypeError(
             f"a tensor takes one of NumPy's dtypes, such as np.float32, not tl's {dtype}"

@@ -43,6 +43,9 @@ class _Uncompiled:
     def _init_handles(self) -> None:
         pass
 
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"the page compiles nothing, so a kernel has no {name}")
+
     def __getitem__(self, grid: Any) -> Any:
         return self._kernel[grid]
 

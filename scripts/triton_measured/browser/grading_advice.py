@@ -3,19 +3,15 @@
 import ast
 from collections.abc import Iterator
 
-_GRID = "A grid is a tuple, even when it holds one number. Write (n,), with the comma."
 _INDEX = (
     "indexes a pointer or a block, which a kernel cannot do. To read element i, use "
     "tl.load(x_ptr + i). Square brackets can only add an axis, as in x[:, None]."
 )
-_AND = 'has "and" or "or", which the interpreter does not apply elementwise. Use & and |.'
 _BRACKETS = "needs brackets round each comparison, since & and | bind more tightly than < does."
 
 
 def advice(code: str, error: str = "") -> str:
     """For an answer that has failed, with this error if any. A right answer may do as it likes."""
-    if "object of type 'int' has no len()" in error:
-        return _GRID
     try:
         tree = ast.parse(code)
     except (SyntaxError, ValueError):
@@ -29,7 +25,5 @@ def _habits(tree: ast.Module, bad_index: bool) -> Iterator[str]:
         match node:
             case ast.Subscript(ast.Name()) if bad_index and "None" not in ast.unparse(node.slice):
                 yield f"Line {node.lineno} {_INDEX}"
-            case ast.BoolOp() if not bad_index:
-                yield f"Line {node.lineno} {_AND}"
             case ast.Compare(comparators=[ast.BinOp(op=ast.BitAnd() | ast.BitOr()), _, *_]):
                 yield f"Line {node.lineno} {_BRACKETS}"

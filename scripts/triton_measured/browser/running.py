@@ -41,6 +41,7 @@ def run(code: str, request: Data) -> Data:
     if any(access.stray.any() for launch in launches for access in launch.accesses):
         notes.add(_STRAY)
     drawn["note"] = " ".join([*notes.take(), drawn["note"]]).strip()
+    drawn["touched"] = any(launch.accesses for launch in launches)
     return {"error": error, "faults": [describe_fault(fault) for fault in found], **drawn}
 
 

@@ -16,11 +16,6 @@ from triton_measured.trace.tracer import TooLarge
 FILE = "kernel.py"  # in the run's own folder. Triton reads a kernel's text from its file.
 LONGEST_MESSAGE = 2000
 
-_NOTHING_RETURNED = (
-    "Something on this line is None. Either a function lacks a return, or it is from libdevice, "
-    "whose functions exist only on a GPU."
-)
-
 
 def load(code: str, name: str = "__main__") -> ModuleType:
     """Run the code as a new module."""
@@ -34,7 +29,7 @@ def load(code: str, name: str = "__main__") -> ModuleType:
 
 
 def is_the_readers(file: str) -> bool:
-    return Path(file).name == FILE
+    return file == FILE or file.endswith(f"/{FILE}")
 
 
 def describe(error: BaseException) -> dict[str, Any]:
@@ -76,8 +71,8 @@ def _advice(error: BaseException) -> str:
     if "'function' object is not subscriptable" in str(error):
         return "If that function is a kernel, put @triton.jit on the line above its def."
     if "cannot convert None" in str(error):
-        return _NOTHING_RETURNED
+        return "Something on this line is None. Does a function that it calls lack a return?"
     too_big = ("array is too big", "Maximum allowed", "index-sized integer")
     if isinstance(error, MemoryError) or any(words in str(error) for words in too_big):
         return "That needs more memory than the page allows. Use smaller tensors."
-    return ""
+    return " ".join(map(str, getattr(error, "__notes__", [])))[:LONGEST_MESSAGE]

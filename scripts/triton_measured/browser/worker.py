@@ -12,7 +12,7 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from triton_measured.browser import gpu, interpreter, source
+from triton_measured.browser import gpu, interpreter, progress, source
 from triton_measured.browser.isolation import isolated
 from triton_measured.browser.refusals import Refused
 
@@ -38,8 +38,13 @@ class _Output(io.StringIO):
         """What was printed is still wanted."""
 
 
-def handle(code: str, request_json: str = "{}", show: Callable[[str], object] = len) -> str:
-    """The result as JSON. `show` gets the output as it comes, so that a stopped run leaves some."""
+def handle(
+    code: str,
+    request_json: str = "{}",
+    show: Callable[[str], object] = len,
+    show_line: Callable[[int], object] | None = None,
+) -> str:
+    """The result as JSON. A run that is stopped leaves only what `show` and `show_line` got."""
     request = json.loads(request_json)
     entry = pkgutil.resolve_name(request.get("entry", PLAIN_RUN))
     output = _Output(show)
@@ -48,6 +53,7 @@ def handle(code: str, request_json: str = "{}", show: Callable[[str], object] = 
         isolated(),
         interpreter.adapted(),
         gpu.pretended(),
+        progress.reported(show_line) if show_line else contextlib.nullcontext(),
         contextlib.redirect_stdout(output),
         contextlib.redirect_stderr(output),
     ):

@@ -17,8 +17,12 @@ _IMPORT = re.compile(r"^ *from (triton_measured[\w.]*) import (\([^)]*\)|.*)", r
 
 
 def triton() -> Members:
-    """Triton's sources, unedited, with our stand-in where its compiled module would be."""
-    return unpack(fetch(pins.TRITON)) | {"triton/_C/__init__.py": _STAND_IN}
+    """Triton's sources, unedited, with stand-ins for its compiled module and CUDA's libdevice."""
+    return unpack(fetch(pins.TRITON)) | {
+        "triton/_C/__init__.py": _STAND_IN,
+        "triton/language/extra/cuda/__init__.py": b"from . import libdevice\n",
+        "triton/language/extra/cuda/libdevice.py": b"from ..libdevice import *\n",
+    }
 
 
 def ours(project: Project) -> Members:

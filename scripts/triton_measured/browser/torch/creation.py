@@ -103,7 +103,7 @@ def fitting(values: Any, dtype: DType) -> Any:
     if dtype.kind == dtypes.INTEGER and np.size(values):
         limits = np.iinfo(dtype.name)
         lowest = limits.min or -limits.max * (np.asarray(values).dtype.kind != "f")  # -1 is 255
-        if not lowest <= np.min(values) <= np.max(values) <= limits.max:
+        if not all(lowest <= each <= limits.max for each in np.ravel(values).tolist()):
             raise RuntimeError(f"value cannot be converted to type {dtype.name} without overflow")
     return values
 

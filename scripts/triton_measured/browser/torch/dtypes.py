@@ -64,6 +64,8 @@ def of_array(array: Array) -> DType:
 
 def encoded(values: Any, dtype: DType) -> Array:
     """As they lie in memory."""
+    if dtype.name == "uint8":  # by way of int64, or a negative float would be up to the processor
+        values = np.asarray(values).astype(np.int64)
     if dtype != bfloat16:
         return np.asarray(values).astype(dtype.stored_as)
     single = np.asarray(values).astype(np.float32)
