@@ -25,6 +25,28 @@ from snippets.scale.double import BLOCK
 print("<i>", math.isqrt(BLOCK))
 BLOCK.oops
 '''
+WITH_A_MAIN_BLOCK = """\
+import torch
+import triton
+
+INTERPRETED = triton.knobs.runtime.interpret
+
+def broken(x):
+    # region: broken
+    return x + 2
+    # endregion
+
+def fixed(x):
+    return x * 2
+
+if __name__ == "__main__":
+    if not (INTERPRETED or torch.cuda.is_available()):
+        raise SystemExit("No GPU found.")
+    # A comment stays.
+    x = torch.ones(1, device="cpu" if INTERPRETED else "cuda")
+    print(fixed(x))
+    print(broken(x))
+"""
 
 
 @pytest.fixture
@@ -64,7 +86,7 @@ def test_the_program_is_the_snippets_text_and_its_run_is_recorded(toy):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        (FILE, "print(1)", "must import its kernels from one snippet"),
+        (FILE, "print(1)", "must import from one snippet"),
         (FILE, "from snippets.scale.double import none", "has no function"),
         (FILE, "print(", FILE),
         (drivers.RECORD, '{"format": 1, "ru', "damaged record"),
@@ -78,9 +100,20 @@ def test_a_mistake_is_named(toy, file, content, message):
         render(toy, DIRECTIVE)
 
 
-def test_a_snippet_with_no_driver_is_named(toy):
-    with pytest.raises(ProjectError, match=r"there is no docs/practice/drivers/triple\.py"):
-        render(toy, '::: run triple "Try it."')
+def test_with_no_driver_the_program_is_the_snippets_main_block(toy):
+    (toy.root / FILE).unlink()
+    toy.write("snippets/scale/double.py", WITH_A_MAIN_BLOCK)
+    drivers.record(toy.project)
+    *_, code, output = elements(render(toy, DIRECTIVE), "code")
+    assert code == (
+        "import torch\n\n\ndef broken(x):\n    return x + 2\n\n\n"
+        '# A comment stays.\nx = torch.ones(1, device="cuda")\nprint(broken(x))\n'
+    )
+    assert output == "tensor([3.], device='cuda:0')"
+
+    toy.write("snippets/scale/double.py", "import torch\n")
+    with pytest.raises(ProjectError, match="ends in no main block, and has no driver"):
+        render(toy, DIRECTIVE)
 
 
 def test_without_the_packages_the_site_builds_but_is_no_release(toy, offline, capsys):
@@ -101,7 +134,8 @@ def test_drivers_and_exercises_are_not_published_by_themselves(toy, offline):
     assert not (site.build(toy.project, toy.root / "out") / "practice").exists()
 
 
-def test_a_project_with_no_drivers_fetches_nothing(toy, offline, capsys):
+def test_a_project_with_nothing_to_run_fetches_nothing(toy, offline, capsys):
+    toy.write("docs/lessons/double.md", "# Doubling\n")
     (toy.root / FILE).unlink()
     assert list(runner_files.files(toy.project)) == [runner_files.MANIFEST]
     assert capsys.readouterr().err == ""

@@ -25,42 +25,46 @@ EDITS = [
 COMPLAINTS = {
     ("add_minimal", "offsets <= n"): "out-of-bounds",
     ("add_scaled", "6, 2.0, 6"): "power of 2",
+    ("attention_one_pass", "out"): "not close",
     ("block_pointer", "x_ptr + offsets, mask=offsets < n"): "removed",  # until its line is deleted
-    ("copy_blocks", "n // block"): "unwritten",
+    ("copy_blocks", 'n // arguments["BLOCK"]'): "unwritten",
     ("copy_blocks", "x"): "out-of-bounds",
-    ("copy_descriptors", "6, 11, 8"): "16-byte",
+    ("copy_descriptors", "6, 11, 8"): "16 bytes",
+    ("gated_residual", "tl.sigmoid(1.702 * x)"): "not close",
     ("label_out_of_range", "[1, 3]"): "out-of-bounds",
     ("program_ids", "1"): "unwritten",
+    ("reduce_axes", "x"): "not close",
     ("sum_across_programs", "partials_ptr"): "race",
 }
-# Pitfalls that print Triton's answer above the right one, and that their edit mends.
-MENDED = {
-    "fp16_accumulator",
-    "fp16_overflow",
-    "ignored_strides",
-    "index_for_position",
-    "naive_variance",
-    "no_other",
-    "padding_wins",
-    "scale_across",
-    "signed_shift",
-    "stale_slots",
-    "partial_delta",
-    "tanh_overflow",
-    "wide_row",
-    "zero_under_max",
-    "autotune_atomics",
+# What an edit must newly print, where its page promises a mended or a spoiled result.
+PRINTS = {
+    "autotune_atomics": "first  call: a sum of 4 ones gives 4",
+    "expanded_gradient": "[2.0, 2.0, 2.0, 2.0]",
+    "fp16_accumulator": "gives  260; PyTorch  260",
+    "fp16_overflow": "add up to 65536",
+    "hidden_tile": "window of 12. Queries that give NaN: []",
+    "ignored_strides": "Triton:  [[0.0, 3.0], [3.0, 6.0]]",
+    "index_for_position": "by itself: [0.071, 0.997]",
+    "matmul_tiles": "matches PyTorch: False",
+    "naive_variance": "11.0]       is  0.25",
+    "no_maximum": "100.0]  gives 0.3333",
+    "no_other": "-6.0] is -4.0",
+    "padding_wins": "length 4: [1.386, 0.0]",
+    "partial_delta": "Triton:  tensor([ 0.0462, -0.0512",
+    "program_ids": "2147483647",
+    "scale_across": "[[3.0, 3.0], [5.0, 5.0]]",
+    "signed_shift": "5, 6, 7]",
+    "stale_slots": "nan: [2.0, 3.0]",
+    "tanh_overflow": "Triton:  [-0.159, 0.841, 10.0, 11.0]",
+    "wide_row": "is 1500",
+    "zero_padding": "-9.0]     gives 0.3333",
+    "zero_under_max": "is -1.0",
 }
 
 
 def complaints(result):
     error = [result["error"]["message"]] if result["error"] else []
     return " ".join(error + [fault["kind"] for fault in result["faults"]])
-
-
-def agree(output):
-    first, second = (re.findall(r"-?\d+\.\d*|inf", line) for line in output.splitlines())
-    return first == second
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +77,7 @@ def test_the_recorded_runs_are_what_the_programs_do_now():
     assert drivers.recorded(PROJECT) == drivers.run_all(PROJECT), "triton-measured record --drivers"
 
 
-def test_every_driver_is_on_a_page_with_an_edit_to_try():
+def test_every_program_is_on_a_page_with_an_edit_to_try():
     assert {name for name, *_ in EDITS} == set(drivers.names(PROJECT))
 
 
@@ -92,6 +96,6 @@ def test_a_suggested_edit_does_what_its_page_says(after_edit, edit):
         assert COMPLAINTS[name, new] in complaints(after_edit[edit])
     else:
         assert complaints(after_edit[edit]) == ""
-    if name in MENDED:
-        assert not agree(drivers.recorded(PROJECT)[name]["output"])
-        assert agree(after_edit[edit]["output"])
+    if words := PRINTS.get(name):
+        assert words not in drivers.recorded(PROJECT)[name]["output"]
+        assert any(words in after_edit[each]["output"] for each in EDITS if each[0] == name)

@@ -1,4 +1,4 @@
-"""Scripts that run unchanged in the page and on real Triton, given a function `tensor`.
+"""Scripts that run unchanged in the page and on real Triton and torch.
 
 Each prints a list of arrays. Their kernels are the snippets' own, where there is one.
 """
@@ -6,14 +6,12 @@ Each prints a list of arrays. Their kernels are the snippets' own, where there i
 from triton_measured.pages.excerpts import find_source
 from triton_measured.records.project import Project
 
-IN_THE_PAGE = "from triton_measured.browser.arrays import tensor\n"
-WITH_TORCH = "from torch import tensor\n"
-
 _HEADER = """\
 import json
 import numpy as np
 import triton
 import triton.language as tl
+from torch import tensor
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 def data(*shape, dtype=np.float32):

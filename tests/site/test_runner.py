@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from both_interpreters import IN_THE_PAGE, ROUNDED, SCRIPTS, WITH_TORCH
+from both_interpreters import ROUNDED, SCRIPTS
 from browsing import DESKTOP, PHONE, Tab, wait_until_quiet
 from playwright.sync_api import expect
 from runners import PATIENCE_MS, PLAYGROUND, Runner
@@ -18,6 +18,17 @@ from triton_measured.tritons import environment
 
 PROJECT = Project.locate()
 ENDLESS = "print('started')\nwhile True: pass"
+EVERY_CALL = """
+import torch, zlib
+for call in CALLS:
+    words = []
+    for trial in range(6):
+        answer, names = outcome(torch, call, f"{call}{trial}")
+        # What integer a NaN becomes is up to the processor.
+        if all(names[name].isfinite().all() for name in names.tensors if name in names):
+            words.append("refused" if isinstance(answer, Exception) else repr(answer))
+    print(call[:24], zlib.crc32(repr(words).encode()))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +51,7 @@ def native(tmp_path_factory):
     """What each script prints on real Triton and torch."""
     folder = tmp_path_factory.mktemp("native")
     for name, script in SCRIPTS.items():
-        (folder / f"run_{name}.py").write_text(WITH_TORCH + script)
+        (folder / f"run_{name}.py").write_text(script)
     command = [sys.executable, "-c", "".join(f"import run_{n}; print('#');" for n in SCRIPTS)]
     variables = environment("3.9", interpret=True)
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
@@ -50,7 +61,7 @@ def native(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_the_page_computes_what_the_native_interpreter_does(runner, native, name):
-    printed = runner.run(IN_THE_PAGE + SCRIPTS[name])
+    printed = runner.run(SCRIPTS[name])
     assert "error" not in runner.wait(), runner.problems.all_inner_texts()
     if name in ROUNDED:
         ours, theirs = np.array(json.loads(printed)), np.array(json.loads(native[name]))
@@ -78,6 +89,36 @@ def test_every_runner_on_the_site_does_what_was_recorded(site, new_tab, runner):
         messages = runner.problems.locator("span").all_text_contents()
         assert messages == [problem["message"] for problem in problems], name
         assert printed == recorded["output"], name
+
+
+@pytest.mark.parametrize("name", ["vector_add", "softmax", "matmul", "layer_norm"])
+def test_a_script_for_a_gpu_runs_as_pasted(runner, name):
+    code = (PROJECT.root / f"tests/runner/gpu_scripts/{name}.py").read_text()
+    [expected] = run_requests(PROJECT, [(code, {})])
+    assert runner.run(code) == expected["output"]
+    assert runner.wait() == "Finished. The tracer saw no fault."
+    expect(runner.element.locator(".tm-runner__note")).to_contain_text("stand-in")
+
+
+def test_the_stand_in_for_torch_answers_in_the_page_as_it_does_here(runner):
+    """It is compared with PyTorch here, and the page has another NumPy, with 32-bit indices."""
+    code = (PROJECT.root / "tests/runner/torch_calls.py").read_text() + EVERY_CALL
+    [expected] = run_requests(PROJECT, [(code, {})])
+    assert expected["error"] is None
+    assert runner.run(code).splitlines() == expected["output"].splitlines()
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "cause"),
+    [
+        ("grid_not_a_tuple", "kernel[grid]", "A grid is a tuple"),
+        ("if_on_a_block", "if x", "tl.where"),
+    ],
+)
+def test_a_common_slip_gets_its_cause(runner, name, line, cause):
+    runner.run(drivers.program(PROJECT, name).code)
+    expect(runner.problems).to_contain_text(cause)
+    expect(runner.element.locator(".tm-runner__marked")).to_contain_text(line)
 
 
 def test_an_error_is_marked_at_the_readers_line(runner):
@@ -188,10 +229,22 @@ def test_stop_ends_an_endless_loop_and_keeps_its_output(runner):
     runner.start(ENDLESS)
     expect(runner.output).to_have_text("started", timeout=PATIENCE_MS)
     runner.press("Stop")
-    assert runner.wait() == "Stopped."
+    assert runner.wait() == "Stopped on line 2."
+    expect(runner.element.locator(".tm-runner__marked")).to_have_text("while True: pass")
     expect(runner.output).to_have_text("started")
     assert runner.run("print(6 * 7)") == "42\n"
     expect(runner.element.page.locator("iframe")).to_have_count(1)
+
+
+def test_stop_names_the_line_of_a_kernel(runner):
+    code = drivers.program(PROJECT, "missing_mask").code
+    slow = "    print('started')\n    sum(range(10**12))\n    tl.store("
+    runner.start(code.replace("    tl.store(", slow))
+    expect(runner.output).to_have_text("started", timeout=PATIENCE_MS)
+    runner.element.page.wait_for_timeout(200)  # for the next line's report
+    runner.press("Stop")
+    assert runner.wait() == f"Stopped on line {code[: code.index('tl.store(')].count(chr(10)) + 2}."
+    expect(runner.element.locator(".tm-runner__marked")).to_contain_text("sum(range(")
 
 
 def test_a_loop_that_nobody_stops_is_ended(tab, runner):
@@ -199,7 +252,7 @@ def test_a_loop_that_nobody_stops_is_ended(tab, runner):
     runner.start(ENDLESS)
     expect(runner.output).to_have_text("started", timeout=PATIENCE_MS)
     tab.page.clock.fast_forward("01:01")
-    assert runner.wait().startswith("Stopped after 60 seconds")
+    assert runner.wait().startswith("Stopped after 60 seconds, on line 2.")
 
 
 def test_a_lesson_fetches_nothing_heavy_until_asked_and_survives_a_failed_fetch(site, new_tab):

@@ -1,15 +1,12 @@
 """Vector add."""
 
-import numpy as np
-import triton
+import torch
 
-from snippets.vector_add.add_minimal import add_kernel
-from triton_measured.browser.arrays import arange, empty, full
+from snippets.vector_add.add_minimal import add
 
 n, block = 13, 4
-x, y = arange(n), full(n, 10)
-out = empty(n)  # full of NaN, so that what is never written shows
-grid = (triton.cdiv(n, block),)
-add_kernel[grid](x, y, out, n, BLOCK=block)
-print(out)
-print("matches NumPy:", np.array_equal(out, x + y))
+x = torch.arange(n, dtype=torch.float32, device="cuda")
+y = torch.full_like(x, 10)
+out = add(x, y, block)
+print(out.tolist())
+print("matches PyTorch:", torch.equal(out, x + y))

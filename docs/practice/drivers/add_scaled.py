@@ -1,11 +1,9 @@
 """Two kinds of argument."""
 
-import triton
+import torch
 
-from snippets.compiler.add_scaled import add_kernel
-from triton_measured.browser.arrays import arange, empty, ones
+from snippets.compiler.add_scaled import add
 
 n, alpha, block = 6, 2.0, 4
-x, y, out = arange(n), ones(n), empty(n)
-add_kernel[(triton.cdiv(n, block),)](x, y, out, n, alpha, BLOCK=block)
-print(out)
+x = torch.arange(n, dtype=torch.float32, device="cuda")
+print(add(x, torch.ones_like(x), alpha, block).tolist())

@@ -1,15 +1,9 @@
 """A copy in tiles, through strides."""
 
-import triton
+import torch
 
-from snippets.basics.copy_tiles import copy_kernel
-from triton_measured.browser.arrays import arange, empty
+from snippets.basics.copy_tiles import copy
 
-x = arange(30).reshape(5, 6).T
-n_rows, n_cols = x.shape
-out = empty(x.shape)
-block = 4
-grid = (triton.cdiv(n_rows, block), triton.cdiv(n_cols, block))
-copy_kernel[grid](x, out, n_rows, n_cols, *x.stride(), BLOCK=block)
+x = torch.arange(30.0, device="cuda").view(5, 6).T
 print("strides:", x.stride())
-print(out)
+print(copy(x, block=4))

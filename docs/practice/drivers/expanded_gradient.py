@@ -1,13 +1,9 @@
 """A gradient with a stride of 0."""
 
-import numpy as np
+import torch
 
-from snippets.pitfalls.expanded_gradient import double_kernel
-from triton_measured.browser.arrays import empty, ones
+from snippets.pitfalls.expanded_gradient import launch
 
-n = 4
-gradient = np.broadcast_to(ones(1), n, subok=True)  # what autograd hands back for a sum
-out = empty(n)
-double_kernel[(1,)](gradient, out, n, BLOCK=4)
-print("strides:", gradient.stride())
-print(out)
+upstream = torch.ones(1, device="cuda").expand(4)  # what autograd hands back for a sum
+print("strides:", upstream.stride())
+print(launch(upstream).tolist())

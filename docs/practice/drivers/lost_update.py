@@ -1,11 +1,8 @@
 """A sum with a race."""
 
-import triton
+import torch
 
-from snippets.pitfalls.lost_update import sum_kernel
-from triton_measured.browser.arrays import ones, zeros
+from snippets.pitfalls.lost_update import vector_sum
 
-n, block = 12, 4
-x, total = ones(n), zeros(1)
-sum_kernel[(triton.cdiv(n, block),)](x, total, n, BLOCK=block)
-print(f"a sum of {n} ones gives", total[0])
+x = torch.ones(384, device="cuda")
+print(f"a sum of {len(x)} ones gives {vector_sum(x):.0f}")

@@ -1,13 +1,11 @@
 """Matrix multiplication in tiles."""
 
-import numpy as np
-import triton
+import torch
 
-from snippets.matmul.matmul_tiles import matmul_kernel
-from triton_measured.browser.arrays import empty, randn
+from snippets.matmul.matmul_tiles import matmul
 
-M, N, K, block = 24, 20, 40, 16
-a, b, c = randn((M, K)), randn((K, N)), empty((M, N))
-grid = (triton.cdiv(M, block) * triton.cdiv(N, block),)
-matmul_kernel[grid](a, b, c, M, N, K, BLOCK_M=block, BLOCK_N=block, BLOCK_K=block)
-print("matches NumPy:", np.allclose(c, a @ b, atol=1e-4))
+M, N, K = 24, 20, 40
+a = torch.randn(M, K, dtype=torch.float16, device="cuda")
+b = torch.randn(K, N, dtype=torch.float16, device="cuda")
+c = matmul(a, b, block=16)
+print("matches PyTorch:", torch.allclose(c, a @ b, rtol=2e-3, atol=1e-3))

@@ -1,11 +1,9 @@
 """An add with no mask."""
 
-import triton
+import torch
 
-from snippets.pitfalls.missing_mask import add_kernel
-from triton_measured.browser.arrays import empty, ones
+from snippets.pitfalls.missing_mask import add
 
 n = 6
-x, y, out = ones(n), ones(n), empty(n)
-add_kernel[(triton.cdiv(n, 4),)](x, y, out, n, BLOCK=4)
-print(out)
+x = torch.ones(n, device="cuda")
+print(add(x, x).tolist())

@@ -1,18 +1,10 @@
 """A sum across programs, two ways."""
 
-import triton
+import torch
 
-from snippets.experiments.sum_across_programs import atomic_kernel, partial_kernel
-from triton_measured.browser.arrays import arange, empty, zeros
+from snippets.experiments.sum_across_programs import sum_by_atomics, sum_in_two_stages
 
-n, block = 14, 4
-x = arange(n)
-programs = triton.cdiv(n, block)
-
-total = zeros(1)
-atomic_kernel[(programs,)](x, total, n, BLOCK=block)
-print("by atomics:", total)
-
-partials = empty(programs)
-partial_kernel[(programs,)](x, partials, n, BLOCK=block)
-print("in two stages:", partials, "adds up to", partials.sum())
+BLOCK = 4  # in place of 1,024, so that a short vector needs several programs
+x = torch.arange(14.0, device="cuda")
+print("by atomics:   ", sum_by_atomics(x).item())
+print("in two stages:", sum_in_two_stages(x).item())

@@ -1,12 +1,14 @@
 """The programs that a reader can run in the page, and what each did when it was recorded.
 
-A driver imports kernels from a snippet, and launches them on NumPy arrays. Its program
-is that file with the kernels' own text in place of the import.
+A program is a snippet's main block, under the definitions that it uses. Where that block will not
+do, a driver takes its place: a few lines that import the snippet's launcher and call it.
 """
 
 import ast
 import builtins
 import json
+import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ from triton_measured.runtime.local import run_requests
 FOLDER = "docs/practice/drivers"
 FORMAT = 1
 RECORD = "results/drivers.json"
+_DIRECTIVE = re.compile(r"^ *::: run ([a-z]\S*)", re.MULTILINE)
 
 Data = dict[str, Any]
 Import = ast.Import | ast.ImportFrom
@@ -29,38 +32,61 @@ Import = ast.Import | ast.ImportFrom
 @dataclass(frozen=True)
 class Program:
     name: str
-    title: str  # the driver's docstring
+    title: str  # the driver's docstring, or else the snippet's name
+    path: str  # of the driver, or else of the snippet
     code: str
     snippet: SnippetFile
 
 
 def names(project: Project) -> list[str]:
-    return sorted(file.stem for file in (project.root / FOLDER).glob("*.py"))
+    """Those that have a driver, and the snippets that a page runs."""
+    pages = (read_source(page) for page in (project.root / "docs").rglob("*.md"))
+    run = {Path(name).stem for page in pages for name in _DIRECTIVE.findall(page)}
+    return sorted(run | {file.stem for file in (project.root / FOLDER).glob("*.py")})
 
 
 def program(project: Project, name: str) -> Program:
     path = f"{FOLDER}/{name}.py"
-    if name not in names(project):
-        raise ProjectError(f"there is no {path}")
+    if not (project.root / path).exists():
+        source = find_source(project, name)
+        calls = _main_block(source)
+        code = _assembled(source, sorted(_free_names(calls) - set(dir(builtins))), [], calls)
+        return Program(name, source.name, f"snippets/{source.path}", code, source.snippet)
+
     text = read_source(project.root / path)
-    module, lines = parse(text, path), text.split("\n")
+    module = parse(text, path)
     imports = _imports(module)
     origins = {node: getattr(node, "module", None) or "" for node in imports}
-    kernels = [node for node in imports if origins[node].startswith("snippets.")]
-    if len(kernels) != 1:
-        raise ProjectError(f"{path} must import its kernels from one snippet, in one statement")
-
-    source = find_source(project, origins[kernels[0]].replace(".", "/"))
-    needed, definitions = _with_all_they_use(source, [alias.name for alias in kernels[0].names])
-    statements = {ast.unparse(node) for node in [*imports, *needed] if node not in kernels}
-    header = sorted(statements, key=lambda statement: (statement.startswith("from"), statement))
-    parts = [
-        "\n".join(header),
-        *definitions,
-        "\n".join(lines[imports[-1].end_lineno :]).strip(),
-    ]
+    ours = [node for node in imports if origins[node].startswith("snippets.")]
+    if len(ours) != 1:
+        raise ProjectError(f"{path} must import from one snippet, in one statement")
+    source = find_source(project, origins[ours[0]].replace(".", "/"))
+    calls = "\n".join(text.split("\n")[imports[-1].end_lineno :])
+    others = [node for node in imports if node not in ours]
+    code = _assembled(source, [alias.name for alias in ours[0].names], others, calls)
     title = (ast.get_docstring(module) or name).removesuffix(".")
-    return Program(name, title, "\n\n\n".join(parts) + "\n", source.snippet)
+    return Program(name, title, path, code, source.snippet)
+
+
+def _main_block(source: Source) -> str:
+    """As it would be written for a GPU. A file that shows an error leaves its fix to the reader."""
+    guard = parse(source.text, source.path).body[-1]
+    if not (isinstance(guard, ast.If) and "__main__" in ast.unparse(guard.test)):
+        raise ProjectError(f"snippets/{source.path} ends in no main block, and has no driver")
+    lines, start, shown = [], guard.lineno, source.without_docstring()
+    for node in guard.body:
+        end = node.end_lineno or start
+        if not _free_names(ast.unparse(node)) & {"SystemExit", "fixed"}:
+            lines += [source.lines[number] for number in shown if start <= number < end]
+        start = end
+    return textwrap.dedent("\n".join(lines)).replace('"cpu" if INTERPRETED else "cuda"', '"cuda"')
+
+
+def _assembled(source: Source, wanted: list[str], imports: list[Import], calls: str) -> str:
+    needed, definitions = _with_all_they_use(source, wanted)
+    statements = {ast.unparse(node) for node in [*imports, *needed]}
+    header = sorted(statements, key=lambda statement: (statement.startswith("from"), statement))
+    return "\n\n\n".join(filter(None, ["\n".join(header), *definitions, calls.strip()])) + "\n"
 
 
 def _imports(module: ast.Module) -> list[Import]:
@@ -78,13 +104,9 @@ def _with_all_they_use(source: Source, wanted: list[str]) -> tuple[list[Import],
     names = list(wanted)
     for name in names:  # which grows as we go
         if name not in imports:
-            numbers = source.select(name)
+            numbers = source.select(name, regions=False)
             texts[numbers[0]] = text = "\n".join(source.lines[number] for number in numbers)
             names += _free_names(text) - set(names) - set(dir(builtins))
-    if "torch" in names:
-        raise ProjectError(
-            f"{', '.join(wanted)} of {source.path} needs torch, which the page lacks"
-        )
     return [imports[n] for n in names if n in imports], [texts[first] for first in sorted(texts)]
 
 
@@ -92,6 +114,7 @@ def _free_names(code: str) -> set[str]:
     nodes = list(ast.walk(ast.parse(code)))
     names = [node for node in nodes if isinstance(node, ast.Name)]
     bound = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
     return {name.id for name in names} - bound
 
@@ -132,10 +155,10 @@ def is_fresh(found: Program, runs: dict[str, Data]) -> bool:
 
 
 def problems(project: Project) -> list[str]:
-    """What stands between the drivers and a release."""
+    """What stands between the programs and a release."""
     runs = recorded(project)
     return [
-        f"stale: {FOLDER}/{name}.py has no fresh run in {RECORD}; run triton-measured record"
+        f"stale: {found.path} has no fresh run in {RECORD}; run triton-measured record"
         for name in names(project)
-        if not is_fresh(program(project, name), runs)
+        if not is_fresh(found := program(project, name), runs)
     ]

@@ -31,9 +31,9 @@ class Source:
         lines = self.text.removesuffix("\n").split("\n")
         return [line.removesuffix("  # fmt: skip") for line in lines]
 
-    def select(self, name: str) -> list[int]:
+    def select(self, name: str, regions: bool = True) -> list[int]:
         """The lines of a region or a top-level definition, without region markers."""
-        parts = self._definitions | self._regions
+        parts = self._definitions | (self._regions if regions else {})
         if name not in parts:
             raise ProjectError(
                 f"snippets/{self.path} has no function, assignment or region {name!r}; "

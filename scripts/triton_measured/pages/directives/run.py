@@ -18,12 +18,10 @@ def run(page: Page, snippet: str, suggestion: str) -> Markup:
     found = page.project.find_snippet(snippet)
     program = drivers.program(page.project, found.file.stem)
     if program.snippet.path != found.path:
-        raise ProjectError(f"{drivers.FOLDER}/{program.name}.py launches {program.snippet.path}")
+        raise ProjectError(f"{program.path} launches {program.snippet.path}")
     if suggestion.count("`") % 2:
         raise ProjectError("a backtick has no partner")
-    invitation = (
-        "Run it here" if runner_files.is_available(page.project) else "A run on NumPy arrays"
-    )
+    invitation = "Run it here" if runner_files.is_available(page.project) else "A recorded run"
     summary = tag("summary", invitation, tag("span", program.title))
     return _folded(summary, tag("p", with_code(suggestion)), _recorded(page, program))
 
@@ -57,7 +55,7 @@ def _recorded(page: Page, program: drivers.Program) -> Markup:
 def _outcome(page: Page, program: drivers.Program) -> Markup:
     runs = drivers.recorded(page.project)
     if not drivers.is_fresh(program, runs):
-        gap = Withheld(f"{drivers.FOLDER}/{program.name}.py", stale=program.name in runs)
+        gap = Withheld(program.path, stale=program.name in runs)
         return page.withhold_figure(gap)
     result = runs[program.name]
     lines = result["output"].splitlines()
