@@ -30,6 +30,7 @@ x.type_as(y); x.type(y.dtype); x.to(x.dtype) is x; x.contiguous() is x; x.is_con
 x.clone(memory_format=torch.contiguous_format); x.size(); x.size(d); x.stride(d); x.dim()
 x.nelement(), x.element_size(), x.nbytes, x.itemsize, x.ndim, x.is_cuda, x.requires_grad, x.grad
 x.shape[1:] + (2,); x.shape.numel(); x.storage_offset(); x.tolist(); x.item(); len(x); list(x)
+x.get_device()
 bool(x); int(x); float(x); s in x; x == None; x.numpy().tolist(); np.asarray(x).shape
 torch.is_tensor(x), torch.is_tensor(s); f"{f.sum().double().round():.2f}"; [0, 1, 2, 3][i[:1]]
 torch.result_type(x, y); torch.result_type(x, s); torch.promote_types(x.dtype, y.dtype)

@@ -56,6 +56,9 @@ class Tensor:
     def is_cuda(self) -> bool:
         return self.device != CPU
 
+    def get_device(self) -> int:
+        return 0 if self.is_cuda else -1
+
     def dim(self) -> int:
         return self.ndim
 
