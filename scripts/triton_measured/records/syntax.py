@@ -255,9 +255,7 @@ def _fixed_names(function: ast.AST) -> Iterator[str]:
                 yield from _assigned([node])
             case ast.arg(arg=name) | ast.MatchMapping(rest=str(name)):
                 yield name
-            case _ if isinstance(
-                name := getattr(node, "name", None), str
-            ):  # `def`, `as`, a capture
+            case object(name=str(name)):  # a `def`, an `as`, or a pattern's capture
                 yield name
 
 
