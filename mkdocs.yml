@@ -48,7 +48,7 @@ extra:
     Kernels for training: Backward passes, and the fusions that save time and memory.
     Attention: From stored scores to FlashAttention, and on into Gluon.
     Matmul beyond cuBLAS: Epilogues, experts, and fewer bits.
-    All together: The kernels, copied unchanged, run a real model.
+    All together: Our kernels run a real model, and you read those of vLLM and others.
 
 # Pages embed these files, so they are not published by themselves.
 exclude_docs: |
