@@ -33,6 +33,7 @@ COVERS = {
     "snippets/test_contract.py::test_the_model": topics("llama"),
     "gluon/": (*topics("attention", "fp8_matmul"), "tests/gluon/"),
     "check/test_findings.py::test_no_fault_is_traced": (f"{PACKAGE}check/", f"{PACKAGE}trace/"),
+    "check/test_gpu_scripts.py": (f"{PACKAGE}check/", f"{PACKAGE}trace/", "tests/check/"),
     "reference/test_error_words.py": ("docs/pitfalls/errors.md", "tests/reference/"),
     "runner/test_torch_stand_in.py": (f"{PACKAGE}browser/", "tests/runner/"),
     "exercises/test_exercises_with_torch.py::test_solutions": ("docs/practice/exercises/",),

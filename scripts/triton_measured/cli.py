@@ -95,13 +95,13 @@ def _parser() -> argparse.ArgumentParser:
 
     check = add("check", _check, "look for faults in the kernels of your own script, with no GPU")
     check.epilog = "Exit status: 0 on advice at most, 1 on a fault, 2 if the check is incomplete."
-    check.add_argument("file", type=Path, metavar="FILE.py", help="launches kernels on CPU tensors")
+    check.add_argument("file", type=Path, metavar="FILE.py", help="a script that launches kernels")
     check.add_argument("arguments", nargs="*", metavar="ARGUMENT", help="the script's, after --")
     check.add_argument(
         "--target",
         action="append",
         choices=CARDS,
-        help=f"a card that it must run on; may be repeated (default: any of {', '.join(USUAL)})",
+        help=f"a card to run on; may be repeated (default: any of {', '.join(USUAL)})",
     )
     check.add_argument("--timeout", type=_seconds, default=60, help="in seconds; default: 60")
     check.add_argument("--site", default=LOCAL_SITE, metavar="URL", help="where links should point")

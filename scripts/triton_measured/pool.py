@@ -11,6 +11,7 @@ import importlib
 import multiprocessing
 import os
 import pkgutil
+import select
 import signal
 import socket
 import subprocess
@@ -21,7 +22,7 @@ from collections.abc import Mapping
 from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from triton_measured.records.errors import ProjectError
 
@@ -98,6 +99,11 @@ class Child:
             raise value
         return value
 
+    def answer(self, value: object) -> None:
+        """What the function's `ask` returns."""
+        with contextlib.suppress(OSError):  # The next `receive` says how it ended.
+            self._pipe.send(value)
+
     def __enter__(self) -> "Child":
         return self
 
@@ -106,8 +112,7 @@ class Child:
 
     def close(self) -> None:
         if self._pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
+            _kill_family(self._pid)
         self._pid = None
         self._pipe.close()
 
@@ -115,6 +120,25 @@ class Child:
 def report(value: object) -> None:
     """In a child: hand this to whoever calls `receive`."""
     _parent[0].send(("value", value))
+
+
+def ask(question: object) -> Any:
+    """In a child: report this, and wait for the `answer`."""
+    report(question)
+    return _parent[0].recv()
+
+
+def _kill_family(pid: int) -> None:
+    """A process, and those that it has started."""
+    parents = {}
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, IndexError):  # It has ended meanwhile.
+            parents[int(status.parent.name)] = int(status.read_bytes().rsplit(b")")[-1].split()[1])
+    family = [pid]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+        with contextlib.suppress(OSError):
+            os.kill(member, signal.SIGKILL)
 
 
 def serve(modules: list[str]) -> None:
@@ -136,7 +160,10 @@ def serve(modules: list[str]) -> None:
 
 
 def _watch(pipe_descriptor: int, *streams: int) -> None:
-    """Fork once more, so that something outlives the call and can say how it ended."""
+    """Fork once more, so that something outlives the call and can say how it ended.
+
+    It also ends the call if the caller goes, even by a signal that leaves no time to clear up.
+    """
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
@@ -144,7 +171,13 @@ def _watch(pipe_descriptor: int, *streams: int) -> None:
     pipe = Connection(pipe_descriptor)
     process = multiprocessing.get_context("fork").Process(target=_call, args=(pipe,))
     process.start()
-    process.join()
+    endings = select.poll()
+    endings.register(pipe, select.POLLHUP)
+    endings.register(process.sentinel, select.POLLHUP)
+    while process.is_alive():
+        if pipe.fileno() in dict(endings.poll(1000)) and process.is_alive():
+            _kill_family(cast(int, process.pid))
+        process.join(0.01)
     with contextlib.suppress(OSError):
         pipe.send(("ended", process.exitcode))
     os._exit(0)

@@ -40,6 +40,18 @@ shift_in_place[(3,)](torch.arange(4.0))
 
 
 @triton.jit
+def through_memory(x_ptr, y_ptr):
+    at = tl.arange(0, 1024)
+    tl.store(x_ptr + at, at)
+    tl.debug_barrier()
+    tl.store(y_ptr + at, tl.load(x_ptr + 1023 - at))  # fault: race
+    tl.store(x_ptr + 1023 - at, tl.load(y_ptr + 1023 - at))
+
+
+through_memory[(1,)](torch.empty(1024), torch.empty(1024))
+
+
+@triton.jit
 def locked_sum(total_ptr, lock_ptr):
     while tl.atomic_cas(lock_ptr, 0, 1) == 1:
         pass

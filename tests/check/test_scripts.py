@@ -1,5 +1,9 @@
 """The check on scripts as people write them, and as a command."""
 
+import itertools
+import math
+import random
+import signal
 import subprocess
 import sys
 import textwrap
@@ -8,6 +12,8 @@ from pathlib import Path
 import pytest
 
 from triton_measured import cli
+from triton_measured.check.sampling import IN_FULL, Sampler
+from triton_measured.check.text import describe
 from triton_measured.tritons import environment
 
 # It is right for a multiple of 64 elements. Otherwise line 8 writes one too many.
@@ -28,6 +34,7 @@ def double(x: torch.Tensor, wrap=lambda kernel: kernel) -> torch.Tensor:
 """
 OVERRUN = (8, "fault", "out-of-bounds")
 NEXT = KERNEL.count("\n") + 1  # the first line of what follows it
+GOES_ON = (NEXT, "not checked", "assertion")
 
 
 @pytest.fixture
@@ -80,6 +87,11 @@ def test_a_launch_is_seen_inside_pytorch(check, script, wrapper):
         ("double(torch.ones(64)); sys.exit(3)", [(NEXT, "not checked", "script")], 2),
         ("double(torch.ones(100)); 1 / 0", [OVERRUN, (NEXT, "not checked", "script")], 1),
         ("assert double(torch.ones(64))[0] == 3", [(NEXT, "fault", "assertion")], 1),
+        (
+            "assert torch.allclose(double(x := torch.ones(64)), x)",
+            [(NEXT, "fault", "assertion")],
+            1,
+        ),
         ("kernel(torch.ones(64), torch.ones(64), 64)", [(NEXT, "fault", "launch")], 1),
         ("double(torch.ones(64)); import os; os._exit(0)", [(0, "not checked", "script")], 2),
         ("double(torch.ones(100))  # check: allow out-of-bounds in this file", [], 0),
@@ -91,25 +103,53 @@ def test_each_way_of_ending(check, script, ending, findings, exit_code):
     assert (found(outcome), outcome.exit_code) == (findings, exit_code)
 
 
-def test_a_script_for_a_gpu_is_told_every_line_to_change(check, script):
-    outcome = check(
-        script("""
-            x = torch.ones(64, device="cuda")
-            y = torch.ones(64, device="cuda" if torch.cuda.is_available() else "cpu")
-            double(y.cuda()), torch.cuda.synchronize()
-            triton.testing.do_bench(lambda: double(x))
-        """)
+@pytest.mark.parametrize(
+    ("ending", "findings"),
+    [
+        ("double(torch.ones(2**22))", []),
+        ("double(torch.ones(2**22 + 1))", [OVERRUN]),  # by the very last program
+        (
+            "assert double(torch.ones(2**22)).sum() == 2**23; double(torch.ones(1))",
+            [OVERRUN, GOES_ON],
+        ),
+        ("torch.testing.assert_close(double(x := torch.ones(2**22)), 2 * x)", [GOES_ON]),
+    ],
+)
+def test_a_large_launch_is_traced_in_part_and_the_script_goes_on(check, script, ending, findings):
+    outcome = check(script(ending), targets=[])
+    assert set(found(outcome)) == {(12, "not checked", "too-large"), *findings}
+    assert outcome.sampled == 1
+    assert "and 1 only in part" in describe(outcome)
+
+
+def test_a_sample_has_the_corners_of_any_grid_and_no_program_twice():
+    for seed in range(100):
+        grid = tuple(random.Random(seed).choices([1, 2, 3, 50, 1000], k=3))
+        spent, programs = {"programs": 0}, []
+        for program in Sampler(seconds=math.inf)(grid, spent):
+            spent["programs"] += 50
+            programs.append(program)
+        assert len(set(programs)) == len(programs)
+        assert set(programs) >= set(itertools.product(*({0, size - 1} for size in grid)))
+        assert (len(programs) == math.prod(grid)) == (50 * math.prod(grid) <= IN_FULL["programs"])
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_a_check_that_is_killed(tmp_path, number):
+    """Each holds the pipe, which ends only when all have gone."""
+    (tmp_path / "busy.py").write_text(
+        "import subprocess\nsubprocess.Popen(['sleep', '300'])\nprint('busy')\nwhile True: pass\n"
     )
-    changes = {f.place.line - NEXT: f.message for f in outcome.findings}
-    assert (list(changes), outcome.exit_code) == ([0, 2, 3], 2)
-    assert 'Use "cpu"' in changes[0]
-    assert "Remove .cuda()" in changes[2]
-    assert "driver" in changes[2]
-    assert "Timing needs a GPU" in changes[3]
+    command = [sys.executable, "-m", "triton_measured", "check", "busy.py", "--timeout", "300"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=tmp_path, env=environment("3.9", False), **pipes) as process:
+        assert process.stdout.readline() == b"busy\n"
+        process.send_signal(number)
+        assert process.communicate(timeout=100)[0] == b""
 
 
 def test_a_grid_that_cuda_refuses_is_a_fault_though_it_is_too_large_to_trace(check, script):
-    outcome = check(script("kernel[(1, 65_536)](torch.ones(1), torch.ones(1), 1)"), targets=[])
+    outcome = check(script("kernel[(1, 65_536)](torch.ones(64), torch.ones(64), 64)"), targets=[])
     assert found(outcome) == [(NEXT, "fault", "grid"), (NEXT, "not checked", "too-large")]
 
 

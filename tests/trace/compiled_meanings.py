@@ -49,6 +49,12 @@ def casts_round_as_in_pytorch():
         ties = torch.randint(-1024, 1024, (N.value,)) / 4
         for x in (ties, pair()[0] * 2.0 ** torch.randint(-20, 20, (N.value,))):
             same(first, x, x, x.clamp(-top, top).to(dtype))
+
+    @triton.jit
+    def truncated(x, y, number):
+        return x.to(tl.bfloat16, fp_downcast_rounding="rtz")
+
+    same(truncated, x, x, (x.view(torch.int32) & -(2**16)).view(torch.float32))
     whole = torch.arange(N.value) * 37
     same(first, whole, whole, whole.bfloat16())
 
@@ -69,7 +75,7 @@ def bf16_reductions_and_dots():
 
     @triton.jit
     def product(x, y, number):
-        return tl.dot(x.reshape(16, 16), y.reshape(16, 16)).reshape(N)
+        return tl.dot(x.reshape(16, 16), y.reshape(16, 16), input_precision="bf16x3").reshape(N)
 
     x, y = pair(torch.bfloat16)
     same(summed, x, y, x.sum().float() + y.max(), rtol=1e-2, atol=0)
@@ -127,6 +133,15 @@ def logic_and_extremes_go_by_element():
     same(chosen, x, y, torch.where((x > 0) | (y > 0), x.maximum(y), x.minimum(y).clamp(max=-1)))
 
 
+def a_comparison_of_scalars_joins_a_mask():
+    @triton.jit
+    def chosen(x, y, number):
+        return tl.where((x > 0) & (number > 0.5), x, y)
+
+    x, y = pair()
+    same(chosen, x, y, torch.where(x > 0, x, y), number=1.0)
+
+
 def libdevice_however_it_is_imported():
     @triton.jit
     def mixed(x, y, number):
@@ -173,6 +188,7 @@ CASES = [
     a_float_argument_is_fp32,
     loop_indices_are_scalars,
     logic_and_extremes_go_by_element,
+    a_comparison_of_scalars_joins_a_mask,
     libdevice_however_it_is_imported,
     libdevice_function_by_function,
     the_tracer_follows_a_value_through_libdevice,

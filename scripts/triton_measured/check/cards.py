@@ -1,5 +1,7 @@
 """The cards that `--target` can name."""
 
+from typing import NamedTuple
+
 from triton_measured.verify.targets import TARGETS, Target
 
 CARDS = TARGETS | {
@@ -7,6 +9,27 @@ CARDS = TARGETS | {
     "sm_120": Target("sm_120", "RTX 5090", (12, 0), 170, 99 * 1024),
 }
 USUAL = ("sm_80", "sm_86", "sm_90", "sm_100")
+SEEN_BY_DEFAULT = "sm_90"  # by a script that asks
+TENSOR_MEMORY_COLUMNS = 512  # on the cards that have any
+
+
+class Sizes(NamedTuple):
+    """What only a script asks about."""
+
+    memory_gib: int
+    l2_mib: int
+    threads_per_multiprocessor: int
+
+
+SIZES = {
+    "sm_80": Sizes(80, 40, 2048),
+    "sm_86": Sizes(24, 6, 1536),
+    "sm_89": Sizes(24, 72, 1536),
+    "sm_90": Sizes(80, 50, 2048),
+    "sm_100": Sizes(180, 126, 2048),
+    "sm_120": Sizes(32, 96, 1536),
+    "gfx942": Sizes(192, 4, 2048),
+}
 
 
 def named(targets: list[str]) -> str:

@@ -8,16 +8,19 @@ import time
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from triton_measured import pool
 from triton_measured.check import links, verdicts
-from triton_measured.check.cards import USUAL
-from triton_measured.check.findings import Built, Finding, Job, Place, Ran, Summary
+from triton_measured.check.cards import SEEN_BY_DEFAULT, USUAL
+from triton_measured.check.findings import Built, Finding, Job, Place, Question, Ran, Seen, Summary
 from triton_measured.records.errors import ProjectError
 from triton_measured.tritons import environment
 
 GRACE_S = 15  # for the script's process to start, and to wind up after its own time limit
 COMPILE_LIMIT_S = 180  # for one job
+
+Event = TypeVar("Event")
 
 
 def check(
@@ -28,20 +31,48 @@ def check(
 ) -> Summary:
     """Every card in `targets` must take every launch. With None, one of the usual cards must."""
     _require_script(file)
-    findings, jobs, runs = _interpret(str(file.absolute()), list(arguments), seconds)
-    cards = list(dict.fromkeys(USUAL if targets is None else targets))
-    built = _compile(jobs, cards)
-    findings += verdicts.judge(jobs, runs, built, needs_all=targets is not None)
+    outcome = Summary(targets=list(dict.fromkeys(USUAL if targets is None else targets)))
+    findings: list[Finding] = []
+    waiting = outcome.targets
+    while True:
+        card = waiting[0] if targets else SEEN_BY_DEFAULT
+        events = _interpret(str(file.absolute()), list(arguments), seconds, card)
+        jobs, runs, seen = (
+            _only(Job, events),
+            _only(Ran, events),
+            [Seen(), *_only(Seen, events)][-1],
+        )
+        # A script that suits its launches to the card runs again for each one that was named.
+        count = 1 if targets and seen.model else len(waiting)
+        built, waiting = _compile(jobs, waiting[:count]), waiting[count:]
+        findings += _only(Finding, events)
+        findings += verdicts.judge(jobs, runs, built, needs_all=targets is not None)
+        _add_up(outcome, runs, built)
+        outcome.pretended += [card] * (seen.tensors or seen.model)
+        outcome.has_benchmark |= seen.benchmark
+        if not waiting:
+            break
 
-    outcome = Summary(launches=len(runs), versions=len(jobs), targets=cards)
-    outcome.traced = sum(run.is_traced for run in runs)
-    outcome.compiled = sum(any(not b.refusal for b in built[job.number].values()) for job in jobs)
     firsts: dict[tuple[Place, str], Finding] = {}
     for finding in sorted(findings, key=lambda finding: finding.level != "fault"):
         firsts.setdefault((finding.place, finding.kind), finding)
     for _, finding in sorted(firsts.items()):
         (outcome.allowed if _is_allowed(finding) else outcome.findings).append(finding)
     return outcome
+
+
+def _only(kind: type[Event], events: list[object]) -> list[Event]:
+    return [event for event in events if isinstance(event, kind)]
+
+
+def _add_up(outcome: Summary, runs: list[Ran], built: dict[int, dict[str, Built]]) -> None:
+    compiled = {job for job, cards in built.items() if any(not b.refusal for b in cards.values())}
+    outcome.launches += len(runs)
+    outcome.traced += sum(run.traced == "in full" for run in runs)
+    outcome.sampled += sum(run.traced == "in part" for run in runs)
+    outcome.complete += sum(run.traced == "in full" and run.job in compiled for run in runs)
+    outcome.versions += len(built)
+    outcome.compiled += len(compiled)
 
 
 def _require_script(file: Path) -> None:
@@ -64,8 +95,8 @@ def _require_script(file: Path) -> None:
         raise ProjectError(f"{file}:{error.lineno or 1}: syntax error: {error.msg}") from error
 
 
-def _start(module: str, interpret: bool, *arguments: object) -> pool.Child:
-    """Its `main`, with no GPU. The server leaves Triton alone, so one serves for all."""
+def _start(function: str, interpret: bool, *arguments: object) -> pool.Child:
+    """With no GPU. The server leaves Triton alone, so one serves for all."""
     variables = {
         "TRITON_DEFAULT_FP_FUSION": "1",  # 3.9 warns unless it is stated
         **os.environ,
@@ -74,26 +105,23 @@ def _start(module: str, interpret: bool, *arguments: object) -> pool.Child:
         "HIP_VISIBLE_DEVICES": "",
     }
     server = pool.server(environment(None, interpret=False), "torch")
-    return pool.Child(server, f"{__package__}.{module}:main", *arguments, variables=variables)
+    return pool.Child(server, f"{__package__}.{function}", *arguments, variables=variables)
 
 
-def _interpret(
-    file: str, arguments: list[str], seconds: int
-) -> tuple[list[Finding], list[Job], list[Ran]]:
-    events = []
-    with _start("script", True, file, arguments, seconds) as child:
+def _interpret(file: str, arguments: list[str], seconds: int, card: str) -> list[object]:
+    events: list[object] = []
+    with _start("script:main", True, file, arguments, seconds, card) as child:
         deadline = time.monotonic() + seconds + GRACE_S
         try:
             while event := child.receive(deadline - time.monotonic()):
                 events.append(event)
+                if isinstance(event, Question):
+                    with _start("compiling:details", False, card, event.job) as compiler:
+                        child.answer(compiler.receive(deadline - time.monotonic()))
         except pool.Lost as how:
             message = f"The script {how}, so what it had yet to launch was not checked."
             events.append(Finding("not checked", "script", Place(file, 0), message, links.SCRIPT))
-    return (
-        [event for event in events if isinstance(event, Finding)],
-        [event for event in events if isinstance(event, Job)],
-        [event for event in events if isinstance(event, Ran)],
-    )
+    return events
 
 
 def _compile(jobs: list[Job], targets: list[str]) -> dict[int, dict[str, Built]]:
@@ -102,7 +130,7 @@ def _compile(jobs: list[Job], targets: list[str]) -> dict[int, dict[str, Built]]
     with contextlib.ExitStack() as stack:
 
         def start(target: str, remaining: list[Job]) -> pool.Child:
-            return stack.enter_context(_start("compiling", False, target, remaining))
+            return stack.enter_context(_start("compiling:main", False, target, remaining))
 
         children = {target: start(target, jobs) for target in targets if jobs}
         for target, child in children.items():

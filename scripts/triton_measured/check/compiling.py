@@ -4,15 +4,14 @@ import os
 import re
 import resource
 import tempfile
-from dataclasses import replace
 from typing import IO, Any
 
 from triton.compiler.errors import CompilationError, CompileTimeAssertionFailure
 from triton.runtime.errors import PTXASError
 
 from triton_measured.check import launch_pickle, links, places
-from triton_measured.check.cards import CARDS
-from triton_measured.check.findings import Built, Finding, Job, Place
+from triton_measured.check.cards import CARDS, TENSOR_MEMORY_COLUMNS
+from triton_measured.check.findings import Built, Details, Finding, Job, Place
 from triton_measured.pool import report
 from triton_measured.verify import compiler_output
 from triton_measured.verify.offline import compiling_for
@@ -27,6 +26,19 @@ def main(card: str, jobs: list[Job]) -> None:
                 os.dup2(log.fileno(), 1)
                 os.dup2(log.fileno(), 2)
                 report(_build(job, CARDS[card], log))
+
+
+def details(card: str, job: Job) -> Details | str:
+    """For a script that asks, or else why the kernel does not compile."""
+    try:
+        with compiling_for(CARDS[card], enforce_limits=False):
+            function, arguments, options = launch_pickle.unpack(job.pickled)
+            kernel = function.run(*arguments, grid=(1,), warmup=True, **options)
+    except Exception as error:
+        return places.summary(error)
+    used = compiler_output.resources(kernel)
+    metadata = {n: v for n, v in kernel.metadata._asdict().items() if isinstance(v, int | str)}
+    return Details(kernel.name, used.registers, used.spilled_bytes // 4, metadata, {**kernel.asm})
 
 
 def _build(job: Job, target: Target, log: IO[bytes]) -> Built:
@@ -49,13 +61,24 @@ def _measured(kernel: Any, job: Job, target: Target) -> Built:
     if (threads := warps * target.warp_size) > MAX_THREADS:
         message = f"{warps} warps are {threads:,} threads, and a program can have {MAX_THREADS:,}."
         return Built(Finding("fault", "compiler", job.place, message, links.COMPILER), True)
+    if (columns := getattr(kernel.metadata, "tmem_size", 0) or 0) > TENSOR_MEMORY_COLUMNS:
+        message = (
+            f"Its products need {columns:,} columns of tensor memory, and there are "
+            f"{TENSOR_MEMORY_COLUMNS}. Use smaller tiles, or fewer accumulators."
+        )
+        return Built(Finding("fault", "tensor-memory", job.place, message, links.COMPILER), True)
     used = compiler_output.resources(kernel)
     spilled = used.spilled_bytes - compiler_output.local_array_bytes(kernel)
     widths: dict[int | None, int] = {}
     for line, load in compiler_output.loads_with_lines(kernel):
         widths[line] = max(load.width, widths.get(line, 0))
-    built = Built(warps=warps, shared_bytes=used.shared_bytes, load_widths=widths)
-    return replace(built, spilled_bytes=spilled if spilled >= 16 else 0)  # less is padding
+    return Built(
+        warps=warps,
+        shared_bytes=used.shared_bytes,
+        spilled_bytes=spilled if spilled >= 16 else 0,  # less is padding
+        needs_allocator=bool(getattr(kernel.metadata, "global_scratch_size", 0)),
+        load_widths=widths,
+    )
 
 
 def _refusal(error: Exception, job: Job, log: str) -> Finding:

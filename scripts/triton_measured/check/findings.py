@@ -1,7 +1,7 @@
 """What the processes of a check tell each other, and what comes of it."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 Level = Literal["fault", "advice", "not checked"]
 
@@ -52,6 +52,32 @@ class Job:
     choice: str  # shared by the configurations that one autotuner chooses between
     pickled: bytes
     obstacles: tuple[str, ...]  # to vector loads, in words
+    has_allocator: bool
+
+
+class Question(NamedTuple):
+    """The script wants the `Details` of a compiled kernel, and waits for them."""
+
+    job: Job
+
+
+class Details(NamedTuple):
+    """By the names that Triton's compiled kernel gives them."""
+
+    name: str
+    n_regs: int
+    n_spills: int
+    metadata: dict[str, Any]
+    asm: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the script has had of the pretend card so far."""
+
+    tensors: bool = False  # it put some there
+    model: bool = False  # it asked which card it is, so on another its launches might differ
+    benchmark: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,7 +85,7 @@ class Ran:
     """How a launch went in the interpreter."""
 
     job: int | None  # None if it could not be packed up
-    is_traced: bool
+    traced: Literal["in full", "in part", "no"]
     loads: tuple[Load, ...] = ()
     failure: Finding | None = None  # to report, unless the compiler gives a better reason
 
@@ -73,6 +99,7 @@ class Built:
     warps: int = 0
     shared_bytes: int = 0
     spilled_bytes: int = 0
+    needs_allocator: bool = False
     load_widths: dict[int | None, int] = field(default_factory=dict)  # the widest, by line
 
 
@@ -82,9 +109,13 @@ class Summary:
     allowed: list[Finding] = field(default_factory=list)  # by a comment on their line
     launches: int = 0
     traced: int = 0
+    sampled: int = 0  # too large, so that only some of their programs were traced
+    complete: int = 0  # traced in full, and compiled
     versions: int = 0  # distinct kernels and settings
     compiled: int = 0
     targets: list[str] = field(default_factory=list)
+    pretended: list[str] = field(default_factory=list)  # the cards that the script saw
+    has_benchmark: bool = False
 
     @property
     def exit_code(self) -> int:

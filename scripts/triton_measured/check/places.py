@@ -3,6 +3,7 @@
 import sysconfig
 import traceback
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from types import FrameType
 
@@ -19,6 +20,7 @@ _LIBRARIES = [
 _LIBRARIES += [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 
 
+@cache
 def is_library(file: str) -> bool:
     return file.startswith("<frozen") or any(map(Path(file).is_relative_to, _LIBRARIES))
 

@@ -1,25 +1,34 @@
 """The interpreter's process: it runs the reader's script as `python FILE` would, and watches."""
 
+import ast
 import atexit
 import contextlib
 import os
+import re
 import resource
-import runpy
 import signal
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from pathlib import Path
+from types import FrameType, ModuleType
 
 import triton
 from triton.runtime.errors import InterpreterError
 
-from triton_measured.check import gpu_code, links, places
+from triton_measured.check import links, places, pretend_torch, pretend_triton
+from triton_measured.check.cards import CARDS
+from triton_measured.check.comparisons import Comparisons, with_excuses
 from triton_measured.check.findings import Finding, Place
+from triton_measured.check.pretend_card import PretendCard
 from triton_measured.check.watch import Stop, Watch
 from triton_measured.pool import report as send
 
+_NEEDS_A_REAL_CARD = re.compile(
+    r"not compiled with CUDA|No CUDA GPUs|no NVIDIA driver|'CPU' backend|with no GPU"
+)
 
-def main(script: str, arguments: list[str], seconds: int) -> None:
+
+def main(script: str, arguments: list[str], seconds: int, target: str) -> None:
     def out_of_time(_: int, frame: FrameType | None) -> None:
         message = (
             f"The script was still here after {seconds} s. Look for a loop that never ends or a "
@@ -30,13 +39,17 @@ def main(script: str, arguments: list[str], seconds: int) -> None:
         raise Stop
 
     _prepare(script, arguments)
-    watch = Watch(script)
+    card = PretendCard(CARDS[target])
+    watch = Watch(script, seconds, card)
+    Comparisons(script, lambda: watch.is_faithful).install()
+    pretend_torch.install(card, watch.note_graph)
+    pretend_triton.install(card)
     ending: BaseException | None = None
     signal.signal(signal.SIGALRM, out_of_time)
     signal.alarm(seconds)
     try:
         with watch.watching():
-            runpy.run_path(script, run_name="__main__")
+            _run(script)
     except BaseException as error:
         is_success = isinstance(error, SystemExit) and error.code in (None, 0)
         ending = None if is_success else error
@@ -65,10 +78,16 @@ def _prepare(script: str, arguments: list[str]) -> None:
     triton.knobs.runtime.interpret = True  # whatever the script does to TRITON_INTERPRET
 
 
+def _run(script: str) -> None:
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    module.__file__ = script
+    tree = with_excuses(ast.parse(Path(script).read_bytes(), script))
+    exec(compile(tree, script, "exec", dont_inherit=True), vars(module))
+
+
 def _without_launches(watch: Watch) -> Iterator[Finding]:
     if not watch.launches:
-        yield from gpu_code.changes(watch.script)
-        message = "The script launched no kernel. Add a few lines that call yours on CPU tensors."
+        message = "The script launched no kernel. Add a few lines that call yours."
         yield Finding("not checked", "script", Place(watch.script, 0), message, links.SCRIPT)
 
 
@@ -78,11 +97,9 @@ def _explain(error: BaseException, watch: Watch) -> Iterator[Finding]:
     if isinstance(error, InterpreterError) or "'Autotuner' object is not callable" in reason:
         message = "A kernel is launched with its grid in square brackets: kernel[grid](…)."
         yield Finding("fault", "launch", place, message, links.NO_GRID)
-    elif gpu_code.is_about_a_gpu(str(error), place):
-        found = [f for file in {watch.script, place.file} for f in gpu_code.changes(file)]
-        yield from found
-        message = f"This needs a GPU, and the check runs on CPU tensors. {reason}"
-        yield Finding("not checked", "needs-a-gpu", place, message, links.GPU_SCRIPT)
+    elif _NEEDS_A_REAL_CARD.search(reason):
+        message = f"The pretend card cannot do this, so nothing after it was checked. {reason}"
+        yield Finding("not checked", "script", place, message, links.GPU_SCRIPT)
     elif isinstance(error, AssertionError) and watch.launches and watch.is_faithful:
         message = f"The script's own check failed, and ended it. {reason}"
         yield Finding("fault", "assertion", place, message, links.SCRIPT)

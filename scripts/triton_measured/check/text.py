@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from triton_measured.check.cards import listed
+from triton_measured.check.cards import listed, named
 from triton_measured.check.findings import Finding, Summary
 
 LOCAL_SITE = "http://127.0.0.1:8000/"
@@ -39,10 +39,16 @@ def _coverage(outcome: Summary) -> list[str]:
     if not outcome.launches:
         return ["No kernel was traced or compiled."]
     versions = _count(outcome.versions, "version", "versions")
-    return [
-        f"Traced {outcome.traced} of {_count(outcome.launches, 'launch', 'launches')}.",
+    partial = f", and {outcome.sampled:,} only in part" if outcome.sampled else ""
+    lines = [
+        f"Traced {outcome.traced:,} of {_count(outcome.launches, 'launch', 'launches')}{partial}.",
         f"Compiled {outcome.compiled} of {versions} for {listed(outcome.targets)}.",
     ]
+    if outcome.has_benchmark:
+        lines.insert(0, "Benchmarks ran once, at their first size, and nothing was timed.")
+    if outcome.pretended:
+        lines.insert(0, f"The script ran on the CPU, and saw a pretend {named(outcome.pretended)}.")
+    return lines
 
 
 def _verdict(outcome: Summary) -> str:

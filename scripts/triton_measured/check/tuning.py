@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import torch
 
@@ -10,49 +11,59 @@ from triton_measured.check import links
 from triton_measured.check.calls import Call
 from triton_measured.check.findings import Finding, Place
 from triton_measured.pool import report as send
-from triton_measured.trace.accesses import Launch
+from triton_measured.trace.accesses import Launch, Program
 from triton_measured.trace.faults import Fault, unwritten
+
+
+class Trial(NamedTuple):
+    call: Call
+    launch: Launch
+    programs: list[Program]  # those that ran
 
 
 class Tuning:
     def __init__(self) -> None:
-        self.has_choice = False  # whether an autotuner with several configurations is launching
-        self.latest: tuple[Call, Launch] | None = None
-        self.is_repeat = False
-        self._trials: list[tuple[str, list[Fault]]] = []  # settings, and what they left unwritten
+        self.configurations = 1  # of the autotuner that is launching, if any is
+        self.is_trial = False
+        self.latest: Trial | None = None
+        self.repeating: Trial | None = None
+        self._trials: list[tuple[str, list[Fault] | None]] = []  # settings, and gaps if known
 
     @contextlib.contextmanager
     def around_call(self, configurations: int) -> Iterator[None]:
-        self.has_choice, self._trials = configurations > 1, []
+        self.configurations, self._trials = configurations, []
         try:
             yield
         finally:
-            self.has_choice, self.latest = False, None
+            self.configurations, self.is_trial, self.latest = 1, False, None
         self._compare_coverage()
 
     def time_trial(self, run: Callable[[], None]) -> float:
         """All that work tie, so the first of them wins."""
+        self.is_trial = True
         run()
-        if self.latest is None:
-            return math.inf
-        call, launch = self.latest
-        if not self._trials:
-            self._repeat(run, call, launch)
-        self._trials.append((call.settings, list(unwritten([launch]))))
-        return 1.0
+        if trial := self.latest:
+            if not self._trials:
+                self._repeat(run, trial)
+            is_whole = len(trial.programs) == math.prod(trial.launch.grid)
+            gaps = list(unwritten([trial.launch])) if is_whole else None
+            self._trials.append((trial.call.settings, gaps))
+        self.is_trial = False
+        return 1.0 if trial else math.inf
 
-    def _repeat(self, run: Callable[[], None], call: Call, launch: Launch) -> None:
+    def _repeat(self, run: Callable[[], None], trial: Trial) -> None:
         """On a GPU each trial runs many times. That must come to the same as running once."""
+        call, launch, _ = trial
         read = {a.tensor for a in launch.accesses if a.kind != "store"} & call.tensors.keys()
         updates = {a.tensor: a for a in launch.accesses if a.kind != "load" and a.tensor in read}
         if not updates:
             return
         before = {name: _bits(call.tensors[name]) for name in updates}
-        self.is_repeat = True
+        self.repeating = trial
         try:
             run()
         finally:
-            self.is_repeat = False
+            self.repeating = None
         for name, access in updates.items():
             if not torch.equal(before[name], _bits(call.tensors[name])):
                 message = (
@@ -64,8 +75,9 @@ class Tuning:
 
     def _compare_coverage(self) -> None:
         """The trials share their outputs, so one that fills them hides one that does not."""
-        gaps = [{fault.tensor for fault in found} for _, found in self._trials]
-        for settings, found in self._trials:
+        whole = [(settings, found) for settings, found in self._trials if found is not None]
+        gaps = [{fault.tensor for fault in found} for _, found in whole]
+        for settings, found in whole:
             for fault in found:
                 if not all(fault.tensor in gap for gap in gaps):
                     message = f"{fault.message} This is with {settings}; another one fills it."

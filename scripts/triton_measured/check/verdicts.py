@@ -28,6 +28,7 @@ def judge(
         yield from _failures({job: built[job.number] for job in rivals}, needs_all)
     for job in jobs:
         usable = {card: b for card, b in built[job.number].items() if _runs_on(card, b)}
+        yield from _missing_allocator(job, usable)
         yield from _spills(job, usable)
         yield from _narrow_loads(job, usable, loads[job.number])
 
@@ -68,8 +69,10 @@ def _failures(rivals: dict[Job, ByCard], needs_all: bool) -> Iterator[Finding]:
             elif card in failing and _is_too_big(card, built):
                 sizes[card] = min(built.shared_bytes, sizes.get(card, built.shared_bytes))
         for refusal, refusers in refusing.items():
-            where = f" for {named(refusers)}" if refusers != cards else ""
-            message = f"{_title(job)} does not compile{where}: {refusal.message}{elsewhere}"
+            is_general = refusers == cards and refusal.kind == "compiler"
+            where = "" if is_general else f" for {named(refusers)}"
+            verb = "compile" if refusal.kind == "compiler" else "load"
+            message = f"{_title(job)} does not {verb}{where}: {refusal.message}{elsewhere}"
             yield replace(refusal, level=level, message=message)
     if sizes:
         needs = [
@@ -79,6 +82,16 @@ def _failures(rivals: dict[Job, ByCard], needs_all: bool) -> Iterator[Finding]:
         who = f"The smallest configuration of {job.kernel}" if len(rivals) > 1 else _title(job)
         message = f"{who} needs too much shared memory: {'; '.join(needs)}.{elsewhere}"
         yield Finding(level, "shared-memory", job.place, message, links.SHARED_MEMORY)
+
+
+def _missing_allocator(job: Job, usable: ByCard) -> Iterator[Finding]:
+    needing = [card for card, built in usable.items() if built.needs_allocator]
+    if needing and not job.has_allocator:
+        message = (
+            f"On {named(needing)} this launch raises an error. {job.kernel} needs scratch memory, "
+            "as tl.make_tensor_descriptor does, and nothing has called triton.set_allocator."
+        )
+        yield Finding("fault", "allocator", job.place, message, links.NO_ALLOCATOR)
 
 
 def _spills(job: Job, usable: ByCard) -> Iterator[Finding]:

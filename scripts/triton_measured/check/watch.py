@@ -3,8 +3,11 @@
 import contextlib
 import inspect
 import linecache
+import math
 import re
+import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -12,19 +15,21 @@ import numpy as np
 from triton.runtime.errors import InterpreterError
 from triton.runtime.interpreter import InterpretedFunction
 
+from triton_measured import pool
 from triton_measured.check import launch_pickle, links, places
 from triton_measured.check.calls import Call, contiguous_loads
-from triton_measured.check.findings import Finding, Job, Level, Place, Ran
-from triton_measured.check.tuning import Tuning
+from triton_measured.check.findings import Details, Finding, Job, Level, Place, Question, Ran
+from triton_measured.check.pretend_card import PretendCard
+from triton_measured.check.pretend_triton import CompiledKernel, has_allocator
+from triton_measured.check.sampling import BUDGET, Sampler
+from triton_measured.check.tuning import Trial, Tuning
 from triton_measured.check.unwritten import Unwritten, marking_empty_tensors
 from triton_measured.pool import report as send
 from triton_measured.trace.as_compiled import as_compiled
 from triton_measured.trace.faults import Fault, faults
-from triton_measured.trace.tracer import Budget, Launch, TooLarge, trace
+from triton_measured.trace.tracer import Chooser, Launch, TooLarge, trace
 from triton_measured.verify.launches import tuning_with
 
-# For each launch.
-BUDGET = Budget(programs=10_000, elements=2**25, operations=400_000)
 GRID_LIMITS = 2**31 - 1, 65_535, 65_535
 
 
@@ -33,21 +38,26 @@ class Stop(BaseException):
 
 
 class Watch:
-    def __init__(self, script: str) -> None:
-        self.script = script
+    def __init__(self, script: str, seconds: int, card: PretendCard) -> None:
+        self.script, self.card = script, card
         self.launches = 0
         self.is_faithful = True  # whether every launch so far computed what a GPU would
         self.unwritten, self.tuning = Unwritten(), Tuning()
-        self._jobs: dict[str, int | None] = {}  # by version
+        self._deadline = time.monotonic() + seconds
+        self._jobs: dict[tuple[str, bool], Job | None] = {}  # by version, and `has_allocator`
         self._kernels: list[Any] = []  # kept, as a version holds the kernel's id
         self._interpret = InterpretedFunction.run
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        def run(kernel: Any, *arguments: Any, grid: Any, warmup: bool, **options: Any) -> None:
+        def run(kernel: Any, *arguments: Any, grid: Any, warmup: bool, **options: Any) -> Any:
+            call = Call(kernel, arguments, options, self._place())
             if not warmup:
-                place = places.of_stack(inspect.currentframe(), self.script)
-                self._launch(Call(kernel, arguments, options, place), grid)
+                self._launch(call, grid)
+            return CompiledKernel(call, launch_again, self._details)
+
+        def launch_again(call: Call, grid: Any) -> None:
+            self._launch(replace(call, place=self._place()), grid)
 
         with contextlib.ExitStack() as stack:
             for kind in launch_pickle.KERNEL_TYPES:
@@ -61,46 +71,72 @@ class Watch:
         place = Place(fault.file, fault.line)
         send(Finding(level, fault.kind, place, fault.message + caveat, fault.page))
 
+    def note_graph(self) -> None:
+        message = "The launches in a CUDA graph run once, as they are captured. No replay does."
+        send(Finding("not checked", "script", self._place(), message, links.GPU_SCRIPT))
+        self.is_faithful = False
+
+    def _place(self) -> Place:
+        return places.of_stack(inspect.currentframe(), self.script)
+
     def _launch(self, call: Call, grid: Any) -> None:
-        is_new = call.version not in self._jobs
-        if is_new:
+        if trial := self.tuning.repeating:
+            self._trace(call, grid, lambda *_: trial.programs)
+            return
+        if is_new := (key := (call.version, has_allocator())) not in self._jobs:
             self._kernels.append(call.kernel)
-            self._jobs[call.version] = self._pack(call)
+            self._jobs[key] = self._pack(call)
+        job = self._jobs[key]
+        if job and is_new:
+            send(job)
+        number = job.number if job else None
         self.launches += 1
+        # It may have half of the time that is left, which an autotuner's trials must share.
+        shares = 2 * (self.tuning.configurations if self.tuning.is_trial else 1)
+        sampler = Sampler((self._deadline - time.monotonic()) / shares)
+        try:
+            launch, failure = self._trace(call, grid, sampler)
+        except Stop:
+            send(Ran(number, "no"))
+            raise
+
         self.tuning.latest = None
+        ran = Ran(number, "no", contiguous_loads(launch) if is_new and launch else (), failure)
+        if launch and self._examine(call, launch):
+            is_whole = launch.finished and len(sampler.chosen) >= math.prod(launch.grid)
+            if not failure:
+                ran = replace(ran, traced="in full" if is_whole else "in part")
+                self.tuning.latest = Trial(call, launch, sampler.chosen)
+            if is_whole:
+                self.unwritten.note(launch, call.tensors)
+            elif not failure:
+                send(_too_large(call, launch, len(sampler.chosen)))
+        if ran.traced != "in full":
+            self.unwritten.forget(call.tensors)
+            self.is_faithful &= self.tuning.is_trial  # whose results the real launch replaces
+        send(ran)
+
+    def _trace(
+        self, call: Call, grid: Any, choose: Chooser
+    ) -> tuple[Launch | None, Finding | None]:
         launches: list[Launch] = []
-        failure, is_whole = None, False
+        failure = None
         try:
             sizes = call.grid(grid)
             self._check_grid(call, sizes)
             if not isinstance(call.kernel, InterpretedFunction):
                 raise InterpreterError("Gluon has no interpreter")
-            with trace(BUDGET) as launches, np.errstate(all="ignore"):
+            with trace(BUDGET, choose) as launches, np.errstate(all="ignore"):
                 self._interpret(
                     call.kernel, *call.arguments, grid=sizes, warmup=False, **call.options
                 )
-        except TooLarge as error:
-            send(Finding("not checked", "too-large", call.place, str(error), links.TOO_LARGE))
-            send(Ran(self._jobs[call.version], is_traced=False))
-            raise Stop from error
+        except TooLarge:
+            pass  # The launch is left unfinished.
         except Exception as error:
             failure = self._failure(call, error)
-        except Stop:
-            send(Ran(self._jobs[call.version], is_traced=False))
-            raise
-        if self.tuning.is_repeat:
-            return
-        for launch in launches:
-            is_whole = self._examine(call, launch)
-        if not is_whole:
-            self.unwritten.forget(call.tensors)
-            # A configuration that rules itself out is one that the autotuner skips.
-            code = linecache.getline(*failure.place) if failure else ""
-            self.is_faithful &= self.tuning.has_choice and "static_assert" in code
-        loads = contiguous_loads(launches[0]) if is_new and launches else ()
-        send(Ran(self._jobs[call.version], is_whole, loads, failure))
+        return next(iter(launches), None), failure
 
-    def _pack(self, call: Call) -> int | None:
+    def _pack(self, call: Call) -> Job | None:
         try:
             pickled = launch_pickle.pack(call.kernel, call.arguments, call.options)
         except launch_pickle.NoSource as name:
@@ -112,10 +148,17 @@ class Watch:
             send(Finding("not checked", "compiler", call.place, message, links.COMPILER))
             return None
         dtypes = [tensor.dtype for tensor in call.tensors.values()]
-        choice = repr((id(call.kernel), dtypes)) if self.tuning.has_choice else ""
-        number, obstacles = len(self._jobs), tuple(call.obstacles())
-        send(Job(number, call.name, call.place, call.settings, choice, pickled, obstacles))
-        return number
+        choice = repr((id(call.kernel), dtypes)) if self.tuning.configurations > 1 else ""
+        about = call.name, call.place, call.settings, choice
+        return Job(len(self._jobs), *about, pickled, tuple(call.obstacles()), has_allocator())
+
+    def _details(self, call: Call) -> Details:
+        self.card.note(model=True)
+        job = self._pack(call)
+        answer: Details | str = pool.ask(Question(job)) if job else "it could not be handed over."
+        if isinstance(answer, str):
+            raise RuntimeError(f"{call.name} does not compile: {answer}")
+        return answer
 
     def _check_grid(self, call: Call, sizes: tuple[int, ...]) -> None:
         for axis, (size, limit) in enumerate(zip(sizes, GRID_LIMITS, strict=False)):
@@ -126,7 +169,7 @@ class Watch:
                 send(Finding("fault", "grid", call.place, message, links.GRID_TOO_LARGE))
 
     def _examine(self, call: Call, launch: Launch) -> bool:
-        """Report what a trace shows, and return whether it is all that a GPU would do."""
+        """Report what a trace shows, and return whether each access in it was carried out."""
         takes_indices = any(not t.is_floating_point() for t in call.tensors.values())
         for fault in faults(launch, outputs=()):
             if self.is_faithful or not takes_indices:
@@ -136,10 +179,7 @@ class Watch:
         gaps = list(_gaps(launch))
         for place, message in gaps:
             send(Finding("not checked", "interpreter", place, message, links.INTERPRETER))
-        if launch.finished:
-            self.tuning.latest = call, launch
-            self.unwritten.note(launch, call.tensors)
-        return launch.finished and not gaps
+        return not gaps
 
     def _failure(self, call: Call, error: Exception) -> Finding:
         chain = places.causes(error)
@@ -156,6 +196,20 @@ class Watch:
             f"traced and its outputs were not computed. {reason}"
         )
         return Finding("not checked", "interpreter", place, message, links.INTERPRETER)
+
+
+def _too_large(call: Call, launch: Launch, started: int) -> Finding:
+    total = math.prod(launch.grid)
+    how_far = (
+        f"{started:,} of its {total:,} programs were traced: the first, the last and the edges"
+        if launch.finished
+        else f"It was stopped in program {started:,} of {total:,}, perhaps in an endless loop"
+    )
+    message = (
+        f"This launch of {call.name} is too large to trace in full. {how_far}. So its outputs are "
+        "unfinished, whatever the script says of them, and a race or a gap may be missed."
+    )
+    return Finding("not checked", "too-large", call.place, message, links.TOO_LARGE)
 
 
 def _gaps(launch: Launch) -> Iterator[tuple[Place, str]]:

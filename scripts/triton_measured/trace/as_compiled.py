@@ -6,6 +6,7 @@ no libdevice, keeps float arguments and loop indices as Python's numbers, and re
 """
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator
@@ -32,13 +33,15 @@ def as_compiled() -> Iterator[None]:
     rewriter = interpreter.FunctionRewriter
     theirs, ours = rewriter.ast_transformer, kernel_syntax.Rewriter("interpreter_semantic")
     both = SimpleNamespace(visit=lambda tree: theirs.visit(ours.visit(tree)))
-    additions = {
+    additions: dict[str, Any] = {
         "get_bf16": lambda value: _converted(_builder.get_fp64(value), tl.bfloat16),
         "create_libdevice": _create_libdevice,
         # On Triton 3.6 these let a NaN win.
         "create_minnumf": lambda a, b: _builder.binary_op(a, b, np.fmin),
         "create_maxnumf": lambda a, b: _builder.binary_op(a, b, np.fmax),
     }
+    precisions = *_builder.options.allowed_dot_input_precisions, "bf16x3", "bf16x6"
+    options = dataclasses.replace(_builder.options, allowed_dot_input_precisions=precisions)
     with contextlib.ExitStack() as stack:
         for owner, name, wrap in [
             *((_builder, name, _widening) for name in _ARITHMETIC),
@@ -51,13 +54,11 @@ def as_compiled() -> Iterator[None]:
             (rewriter, "rewrite_ast", _keeping_closures),
         ]:
             stack.enter_context(mock.patch.object(owner, name, wrap(getattr(owner, name))))
-        for patch in (
-            mock.patch.multiple(_builder, create=True, **additions),
-            mock.patch.multiple(_semantic, create=True, callee=_callee, **kernel_syntax.MEANINGS),
-            mock.patch.object(rewriter, "ast_transformer", both),
-            mock.patch.object(interpreter.InterpretedFunction, "rewritten_fn", {}),
-        ):
-            stack.enter_context(patch)
+        enter = stack.enter_context
+        enter(mock.patch.multiple(_builder, create=True, options=options, **additions))
+        enter(mock.patch.multiple(_semantic, create=True, callee=_callee, **kernel_syntax.MEANINGS))
+        enter(mock.patch.object(rewriter, "ast_transformer", both))
+        enter(mock.patch.object(interpreter.InterpretedFunction, "rewritten_fn", {}))
         yield
 
 
@@ -86,22 +87,23 @@ def _converted(handle: Any, dtype: Any, towards_zero: bool = False) -> Any:
 
 
 def _casting(real: Hook) -> Hook:
-    def cast(source: Any, target: Any, rounding: Any = None) -> Any:
+    def cast(source: Any, target: Any, *rounding: Any) -> Any:
         ends = source.dtype.scalar, target.scalar
         if any(end.is_fp8() and end.name not in FORMATS for end in ends):  # AMD's kinds
-            return real(source, target, *[rounding] * ("fp_to_fp" in real.__name__))
-        return _converted(source, target.scalar, getattr(rounding, "name", "") == "RTZ")
+            return real(source, target, *rounding)
+        return _converted(source, target.scalar, interpreter._ir.ROUNDING_MODE.RTZ in rounding)
 
     return cast
 
 
 def _widening(real: Hook) -> Hook:
     def compute(*arguments: Any) -> Any:
-        if arguments[-1] is np.where or not any(map(_is_narrow, arguments)):
-            return real(*arguments)
-        result = real(*map(_widened, arguments))
-        if result.data.dtype == bool:
-            return TensorHandle(result.data, tl.int1)
+        is_narrow = arguments[-1] is not np.where and any(map(_is_narrow, arguments))
+        result = real(*map(_widened, arguments)) if is_narrow else real(*arguments)
+        if result.data.dtype == bool:  # The interpreter gives a comparison its operands' dtype.
+            result.dtype = tl.int1
+        if not is_narrow or result.dtype is tl.int1:
+            return result
         last = [value for value in arguments if isinstance(value, TensorHandle)][-1]
         return _converted(result, last.dtype.scalar)  # For a dot, that is the accumulator.
 

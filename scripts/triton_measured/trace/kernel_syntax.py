@@ -96,4 +96,4 @@ def extreme(choose: Callable[..., Any], *values: Any, **options: Any) -> Any:
     return functools.reduce(functools.partial(pairwise, **options), values)
 
 
-MEANINGS = {"And": _and, "Or": _or, "Not": _not, "indices": _indices}
+MEANINGS: dict[str, Any] = {"And": _and, "Or": _or, "Not": _not, "indices": _indices}

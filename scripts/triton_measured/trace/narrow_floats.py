@@ -46,7 +46,7 @@ def encode(values: NDArray[Any], name: str, towards_zero: bool = False) -> NDArr
 def decode(bits: NDArray[Any], name: str) -> NDArray[np.float32]:
     if name == "bf16":
         return (bits.astype(np.uint32) << 16).view(np.float32)
-    return _fp8_values(name)[bits]
+    return np.take(_fp8_values(name), bits)
 
 
 @cache
@@ -56,4 +56,4 @@ def _fp8_values(name: str) -> NDArray[np.float32]:
     exponent, mantissa = np.divmod(np.arange(_FP8_SIGN), 8)
     positive = np.ldexp((exponent > 0) + mantissa / 8, np.maximum(exponent, 1) - 7)
     positive[_FP8_NAN] = np.nan
-    return np.concatenate([positive, -positive]).astype(np.float32)
+    return np.asarray(np.concatenate([positive, -positive]), np.float32)

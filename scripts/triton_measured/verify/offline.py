@@ -1,4 +1,4 @@
-"""Compiling for a GPU that is not there. The only module that replaces Triton's driver.
+"""Compiling for a GPU that is not there, with a stand-in for Triton's driver.
 
 Use it in a process of its own: the replacement is permanent, and the interpreter must be off.
 """
@@ -19,11 +19,11 @@ from triton.runtime.jit import JITFunction
 
 from triton_measured.verify.targets import MAX_THREADS, TARGETS, Target
 
-__all__ = ["TARGETS", "Target", "compiling_for"]
+__all__ = ["TARGETS", "AbsentDriver", "Target", "compiling_for"]
 
 
 @dataclass(frozen=True)
-class _AbsentDriver:
+class AbsentDriver:
     """The three questions that Triton asks its driver before it compiles."""
 
     target: Target
@@ -47,7 +47,7 @@ def compiling_for(target: Target, enforce_limits: bool = True) -> Iterator[list[
     CPU tensors pass for tensors on the target's card, so a launcher takes the path that it would
     take there, and Triton sees the real alignments and divisibilities. Nothing is computed.
     """
-    triton.runtime.driver.set_active(_AbsentDriver(target))
+    triton.runtime.driver.set_active(AbsentDriver(target))
     kernels: list[Any] = []
     real = JITFunction.run
 
