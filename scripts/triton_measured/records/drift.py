@@ -1,9 +1,8 @@
 """How far the ratio of two unchanged contenders moves from one run to another."""
 
-import json
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
@@ -60,18 +59,11 @@ def path(project: Project) -> Path:
 
 
 def load(project: Project) -> Drift:
-    try:
-        data = json.loads(path(project).read_bytes())
-        if not isinstance(data, dict) or data.pop("format", None) != FORMAT_VERSION:
-            raise ValueError(f"its format version is not {FORMAT_VERSION}")
-        return storage.from_json(Drift, data, "drift")
-    except (OSError, ValueError) as error:
-        raise ProjectError(f"{path(project)}: {error}; run triton-measured drift") from error
+    return storage.load_single(Drift, path(project), FORMAT_VERSION, "triton-measured drift")
 
 
 def save(project: Project, drift: Drift) -> None:
-    text = json.dumps({"format": FORMAT_VERSION, **asdict(drift)}, indent=1)
-    storage.write_whole(path(project), text + "\n")
+    storage.save_single(drift, path(project), FORMAT_VERSION)
 
 
 def measure(project: Project, earlier: Path) -> Drift:

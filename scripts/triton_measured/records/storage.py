@@ -53,6 +53,22 @@ def save(stored: Runs | Bundle, path: Path) -> None:
     write_whole(path, _layout({"format": FORMAT_VERSION, **to_json(stored)}) + "\n")
 
 
+def load_single(kind: type[T], path: Path, version: int, remedy: str) -> T:
+    """A record that is the only one of its kind, and is made again rather than migrated."""
+    try:
+        data = json.loads(path.read_bytes())
+        if not isinstance(data, dict) or data.pop("format", None) != version:
+            raise ValueError(f"its format version is not {version}")
+        return from_json(kind, data, path.stem)
+    except (OSError, ValueError) as error:
+        raise ProjectError(f"{path}: {error}; run {remedy}") from error
+
+
+def save_single(record: Any, path: Path, version: int) -> None:
+    text = json.dumps({"format": version, **dataclasses.asdict(record)}, indent=1)
+    write_whole(path, text + "\n")
+
+
 def write_whole(path: Path, text: str) -> None:
     """Write through a temporary file, so that an interruption leaves the old content whole."""
     path = path.resolve()
