@@ -29,6 +29,7 @@ nav:
       - practice/labs/debugging.ipynb
       - practice/labs/tuning.ipynb
       - practice/check.md
+      - practice/testing.md
       - practice/interview.md
   - Reference:
       - reference/primitives.md

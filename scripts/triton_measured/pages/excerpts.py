@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import ClassVar
 
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project, SnippetFile
@@ -14,12 +15,13 @@ _MARKER = re.compile(r"\s*(?:#|//) ?(?:region: *(?P<name>\S+)|endregion\b.*?)\s*
 
 
 @dataclass(frozen=True)
-class Source:
-    """A snippet, or a companion of one. Lines are counted from zero."""
+class Text:
+    """A file that pages can quote. Lines are counted from zero."""
 
-    path: str  # under snippets/
+    path: str  # under docs/, or for a Source under snippets/
     text: str
-    snippet: SnippetFile
+
+    folder: ClassVar[str] = "docs"
 
     @property
     def name(self) -> str:
@@ -36,12 +38,12 @@ class Source:
         parts = self._definitions | (self._regions if regions else {})
         if name not in parts:
             raise ProjectError(
-                f"snippets/{self.path} has no function, assignment or region {name!r}; "
+                f"{self.folder}/{self.path} has no function, assignment or region {name!r}; "
                 f"it has: {', '.join(parts) or 'none'}"
             )
         numbers = self._visible(parts[name])
         if not numbers:
-            raise ProjectError(f"snippets/{self.path}: the region {name!r} is empty")
+            raise ProjectError(f"{self.folder}/{self.path}: the region {name!r} is empty")
         return numbers
 
     def without_docstring(self) -> list[int]:
@@ -57,7 +59,7 @@ class Source:
 
     @cached_property
     def _module(self) -> ast.Module | None:
-        return parse(self.text, f"snippets/{self.path}") if self.path.endswith(".py") else None
+        return parse(self.text, f"{self.folder}/{self.path}") if self.path.endswith(".py") else None
 
     @cached_property
     def _regions(self) -> dict[str, list[int]]:
@@ -72,10 +74,14 @@ class Source:
                 name, start = opened.pop()
                 regions.setdefault(name, []).extend(range(start, number))
             else:
-                raise ProjectError(f"snippets/{self.path}:{number + 1}: endregion without a region")
+                raise ProjectError(
+                    f"{self.folder}/{self.path}:{number + 1}: endregion without a region"
+                )
         if opened:
             name, start = opened[-1]
-            raise ProjectError(f"snippets/{self.path}:{start + 1}: the region {name!r} never ends")
+            raise ProjectError(
+                f"{self.folder}/{self.path}:{start + 1}: the region {name!r} never ends"
+            )
         return regions
 
     @cached_property
@@ -89,6 +95,15 @@ class Source:
             for name in _names_defined_by(node):
                 definitions.setdefault(name, []).extend(range(start, node.end_lineno or start))
         return definitions
+
+
+@dataclass(frozen=True)
+class Source(Text):
+    """A snippet, or a companion of one."""
+
+    snippet: SnippetFile
+
+    folder: ClassVar[str] = "snippets"
 
 
 def _names_defined_by(node: ast.stmt) -> list[str]:
@@ -119,3 +134,12 @@ def find_source(project: Project, name: str) -> Source:
         return Source(paths[0], read_source(project.snippets_folder / paths[0]), owners[paths[0]])
     snippet = project.find_snippet(name)
     return Source(snippet.path, snippet.text, snippet)
+
+
+def find_text(project: Project, name: str) -> Text:
+    """As `find_source`, or a lesson's own file, by a path that starts with docs/."""
+    if not name.startswith("docs/"):
+        return find_source(project, name)
+    if ".." in name or not (project.root / name).is_file():
+        raise ProjectError(f"there is no {name}")
+    return Text(name.removeprefix("docs/"), read_source(project.root / name))

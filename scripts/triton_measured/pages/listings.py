@@ -12,7 +12,7 @@ from pygments.lexers import get_lexer_by_name
 
 from triton_measured.pages.archives import archive_path
 from triton_measured.pages.catalogue import card_url
-from triton_measured.pages.excerpts import Source
+from triton_measured.pages.excerpts import Source, Text
 from triton_measured.pages.markup import Content, join, tag
 from triton_measured.pages.page import Page
 from triton_measured.records.project import SnippetFile
@@ -26,7 +26,7 @@ _ROLES = {
 }
 
 
-def highlighted(source: Source, lines: Iterable[str]) -> tuple[Markup, ...]:
+def highlighted(source: Text, lines: Iterable[str]) -> tuple[Markup, ...]:
     """Some lines of a file, dedented, as one piece of HTML a line."""
     language = _LANGUAGES.get(source.path.rpartition(".")[2], "text")
     return _highlight(dedent("".join(f"{line}\n" for line in lines)), language)
@@ -54,11 +54,12 @@ def code_block(content: Content) -> Markup:
     return tag("div", tag("pre", tag("code", content, tabindex="0")), class_="highlight no-copy")
 
 
-def listing(page: Page, source: Source, body: Content, title: Content = None) -> Markup:
+def listing(page: Page, source: Text, body: Content, title: Content = None) -> Markup:
     """A frame around `body`, with buttons to copy and download all of `source`."""
-    is_wrong = page.show(source.snippet).role == "wrong"
+    snippet = page.show(source.snippet) if isinstance(source, Source) else None
+    is_wrong = snippet is not None and snippet.role == "wrong"
     name = tag("span", title or source.name, class_="tm-listing__name")
-    bar = tag("figcaption", name, _role(page, source.snippet), _buttons(page, source))
+    bar = tag("figcaption", name, snippet and _role(page, snippet), _buttons(page, source))
     return tag("figure", bar, body, class_="tm-listing" + " tm-listing--wrong" * is_wrong)
 
 
@@ -71,7 +72,7 @@ def _role(page: Page, snippet: SnippetFile) -> Markup:
     return tag("span", words, class_=f"tm-role tm-role--{snippet.role}", data_search_exclude="")
 
 
-def _buttons(page: Page, source: Source) -> Markup:
+def _buttons(page: Page, source: Text) -> Markup:
     copy = tag(
         "button",
         "Copy whole file",
@@ -80,12 +81,12 @@ def _buttons(page: Page, source: Source) -> Markup:
         aria_label=f"Copy whole file {source.name}",
         data_clipboard_text=source.text,  # the theme copies this attribute and confirms it
     )
-    buttons = join(copy, download(page, source.path))
+    buttons = join(copy, download(page, source.path, "snippets/" * isinstance(source, Source)))
     return tag("span", buttons, class_="tm-listing__buttons", data_search_exclude="")
 
 
-def download(page: Page, path: str) -> Markup:
-    """A link to the file at `path` under snippets/, with any snippets that it imports."""
+def download(page: Page, path: str, folder: str = "snippets/") -> Markup:
+    """A link to the file at `path` in that folder of the site, with any snippets that it imports."""
     label, snippet = "Download", page.project.snippets.get(path)
     if snippet and snippet.imports:
         label, path = "Download with imports", archive_path(snippet)
@@ -95,6 +96,6 @@ def download(page: Page, path: str) -> Markup:
         label,
         class_="tm-download",
         aria_label=f"Download {name}",
-        href=f"{page.site_root}snippets/{quote(path)}",
+        href=f"{page.site_root}{folder}{quote(path)}",
         download=name,
     )

@@ -32,7 +32,7 @@ PITFALLS = {
     "filling-the-empty-lanes": "masked elements that take part in a reduction",
     "zero-under-max": "masked elements that hold 0 under a maximum",
     "no-other": "a masked load with no other=",
-    "no-maximum": "an exponential that overflows",
+    "no-maximum": "an exponential that overflows or underflows",
     "fp16-overflow": "arithmetic in fp16 that overflows",
     "fp16-accumulator": "a total that is kept in 16 bits. If that is meant, pass tolerance=",
     "tf32": "lost digits, as from tf32 in tl.dot. If that is meant, pass tolerance=",
@@ -112,7 +112,9 @@ def explain(example: Example, variant: Variant, failure: Failure, pitfall: str) 
     details = _wrapped(f"{failure}.") if str(failure) else []
     if fault := failure.fault:
         code = linecache.getline(fault.file, fault.line).strip()
-        details += [f"{Path(fault.file).name}:{fault.line}", f"| {code}", *_wrapped(fault.message)]
+        file = Path(fault.file)
+        place = [] if file.stem.isdigit() else [f"{file.name}:{fault.line}"]  # a notebook's cell
+        details += [*place, f"| {code}", *_wrapped(fault.message)]
     tensors = [_shown(name, x) for name, x in variant.build(example, on_cpu=True).items()]
     sections = {"Smallest failing input": tensors, "On that input": details}
     if pitfall:

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from triton_measured.inputs import Inputs
 from triton_measured.testing.example import Example, Tensors
-from triton_measured.testing.variants import GRADIENT, LARGE, Variant, laid_out
+from triton_measured.testing.variants import GRADIENT, LARGE, VALUES, Variant, laid_out
 from triton_measured.trace.as_compiled import as_compiled
 from triton_measured.trace.faults import Fault, faults
 from triton_measured.trace.tracer import Launch, trace
@@ -25,8 +25,8 @@ from triton_measured.vocabulary import Function
 
 FP32_STEP = torch.finfo(torch.float32).eps
 NUDGES = 3
-# Derived inputs are there to find faults, not lost digits, so they get a higher floor.
-DERIVED_ROUNDINGS, DERIVED_FLOOR = 4, 1e-4
+# Derived inputs are there to find faults, not lost digits, so they get higher floors.
+DERIVED_ROUNDINGS, DERIVED_FLOOR, AWKWARD_VALUES_FLOOR = 4, 1e-4, 3e-3
 
 
 class Refusal(Exception):
@@ -235,11 +235,10 @@ class Judge:
     ) -> None:
         rounding, scale = torch.finfo(result.dtype).eps / 2, 0.0
         if variant != Variant():
+            floor = AWKWARD_VALUES_FLOOR if variant.change in VALUES else DERIVED_FLOOR
+            rounding = DERIVED_ROUNDINGS * rounding + floor
             # Where its terms cancel, a result is judged by the size that it has for the example.
-            rounding, scale = (
-                DERIVED_ROUNDINGS * rounding + DERIVED_FLOOR,
-                self._scales.get(name, 0),
-            )
+            scale = self._scales.get(name, 0.0)
             scale *= 100 if variant.change == LARGE and name.startswith("the gradient") else 1
         rounding += torch.finfo(truth.dtype).eps + self.tolerance
         truth = truth.double()

@@ -4,7 +4,7 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
-from triton_measured.pages.excerpts import Source, find_source
+from triton_measured.pages.excerpts import Source, Text, find_text
 from triton_measured.pages.listings import code_block, highlighted, line, listing
 from triton_measured.pages.markup import tag
 from triton_measured.pages.page import Page
@@ -14,7 +14,7 @@ from triton_measured.records.errors import ProjectError
 
 @directive
 def code(page: Page, snippet: str, name: str, *more: str, highlight: str = "") -> Markup:
-    source = find_source(page.project, snippet)
+    source = find_text(page.project, snippet)
     numbers: list[int | None] = [*source.select(name)]
     for other in more:
         numbers += [None, *source.select(other)]  # None is the blank line between two parts
@@ -34,7 +34,7 @@ def code(page: Page, snippet: str, name: str, *more: str, highlight: str = "") -
 
 @directive
 def file(page: Page, snippet: str) -> Markup:
-    source = find_source(page.project, snippet)
+    source = find_text(page.project, snippet)
     block = code_block([line(text) for text in highlighted(source, source.lines)])
     summary = tag("summary", f"Show all {len(source.lines)} lines")
     return listing(
@@ -44,7 +44,7 @@ def file(page: Page, snippet: str) -> Markup:
 
 @directive
 def diff(page: Page, a: str, b: str, name: str = "", name_in_b: str = "") -> Markup:
-    before, after = find_source(page.project, a), find_source(page.project, b)
+    before, after = find_text(page.project, a), find_text(page.project, b)
     old, new = _lines(before, name), _lines(after, name_in_b or name)
     hunks = list(SequenceMatcher(None, old, new, autojunk=False).get_grouped_opcodes(3))
     if not hunks:
@@ -60,10 +60,11 @@ def diff(page: Page, a: str, b: str, name: str = "", name_in_b: str = "") -> Mar
                 lines += [line(text, "del") for text in old_html[old_start:old_end]]
             element = "span" if change == "equal" else "ins"
             lines += [line(text, element) for text in new_html[new_start:new_end]]
-    page.show(before.snippet)
+    if isinstance(before, Source):
+        page.show(before.snippet)
     body = tag("div", code_block(lines), class_="tm-diff")
     return listing(page, after, body, title=f"{before.name} → {after.name}")
 
 
-def _lines(source: Source, name: str) -> list[str]:
+def _lines(source: Text, name: str) -> list[str]:
     return [source.lines[n] for n in (source.select(name) if name else source.without_docstring())]

@@ -34,7 +34,7 @@ def output(
     gpu = page.measurements.checked_run(found, environment).environment.gpu
     command = f"{'' if on == 'gpu' else 'TRITON_INTERPRET=1 '}python {found.file.name}"
     origin = f"Recorded on {gpu or 'the CPU'}, Triton {triton}"
-    return _figure(f"$ {command}", origin, printed.rstrip("\n"))
+    return output_figure(f"$ {command}", origin, printed.rstrip("\n"))
 
 
 @directive
@@ -48,7 +48,7 @@ def transcript(page: Page, snippet: str, name: str, command: str, *, row: str = 
     else:
         printed = fact(page.measurements, snippet, name)
         source = f"the CPU, Triton {TRITON_VERSIONS[-1]}"
-    return _figure(f"$ {command}", f"Recorded on {source}", str(printed).rstrip("\n"))
+    return output_figure(f"$ {command}", f"Recorded on {source}", str(printed).rstrip("\n"))
 
 
 @directive
@@ -61,9 +61,11 @@ def emitted(page: Page, snippet: str, name: str, column: str, *, title: str = ""
     source = find_source(page.project, snippet)
     lines = [line(html) for html in highlighted(source, text.rstrip().split("\n"))]
     torch = found.record.environment.libraries.get("torch") if found.record else None
-    return _figure(title or column, f"Recorded with torch {torch}" if torch else "Recorded", lines)
+    return output_figure(
+        title or column, f"Recorded with torch {torch}" if torch else "Recorded", lines
+    )
 
 
-def _figure(title: str, origin: str, text: Content) -> Markup:
+def output_figure(title: str, origin: str, text: Content) -> Markup:
     bar = tag("figcaption", tag("span", title, class_="tm-listing__name"), tag("span", origin))
     return tag("figure", bar, code_block(text), class_="tm-listing tm-output")

@@ -1,0 +1,78 @@
+"""What `check` and `assert_matches` said of files that stand for a reader's own."""
+
+import json
+import re
+from typing import Any
+
+from markupsafe import Markup
+
+from triton_measured.pages.directives.output import output_figure
+from triton_measured.pages.markup import Content, beneath, row, table, tag
+from triton_measured.pages.measurements import Measurements
+from triton_measured.pages.page import Page
+from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records.errors import ProjectError
+from triton_measured.records.project import Project
+from triton_measured.records.source import read_source
+
+RECORD = "results/own-kernels.json"
+COLUMNS = {
+    "check, harmless": [tag("code", "check"), ", on a harmless input"],
+    "check, revealing": [tag("code", "check"), ", on a revealing input"],
+    "assert_matches": [tag("code", "assert_matches"), ", on the harmless input"],
+}
+
+
+@directive
+def printed(page: Page, command: str) -> Markup:
+    record = _record(page.project)
+    if command not in record["printed"]:
+        raise ProjectError(f"{RECORD} has no such command; see tests/testing/own_record.py")
+    origin = f"Recorded on the CPU, Triton {record['triton']}"
+    return output_figure(f"$ {command}", origin, record["printed"][command].rstrip("\n"))
+
+
+@directive
+def catches(page: Page) -> Markup:
+    links = _entries(page.project)
+    rows = []
+    for name, found in _record(page.project)["catches"].items():
+        link = tag("a", f"{name}.py", href=page.site_root + links[name])
+        rows.append(row(link, [_cell(found[column]) for column in COLUMNS]))
+    return table(["Wrong file", *COLUMNS.values()], rows, "What each catches", "tm-catches")
+
+
+@inline_function
+def files_caught(measurements: Measurements, *columns: str) -> int:
+    """By any of these columns of `::: catches`. With none, all the files."""
+    if unknown := set(columns) - COLUMNS.keys():
+        raise ProjectError(f"no column {unknown.pop()!r}; there are: {list(COLUMNS)}")
+    files = _record(measurements.project)["catches"].values()
+    return sum(not columns or any(found[column] for column in columns) for found in files)
+
+
+def _record(project: Project) -> Any:
+    try:
+        return json.loads((project.root / RECORD).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ProjectError(f"{RECORD}: missing or damaged record: {error}") from error
+
+
+def _entries(project: Project) -> dict[str, str]:
+    """For each listing that marks a fault, the address of its section."""
+    links = {}
+    for file in (
+        *project.root.glob("docs/kernels/*.md"),
+        project.root / "docs/pitfalls/wrong-results.md",
+    ):
+        for section in re.split(r"(?m)^##+ ", read_source(file)):
+            anchor = re.match(r".*\{(#[\w-]+)\}", section)
+            for name in re.findall(r"(?m)^::: code (\w+) .*highlight=fault", section):
+                links[name] = f"{file.parent.name}/{file.stem}/{anchor[1] if anchor else ''}"
+    return links
+
+
+def _cell(detail: str | None) -> Content:
+    if detail is None:
+        return tag("span", "Misses", class_="tm-outcome tm-missed")
+    return [tag("span", "Catches", class_="tm-outcome tm-catch"), beneath(detail, ": ")]

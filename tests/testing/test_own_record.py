@@ -1,0 +1,73 @@
+"""The lesson's transcripts and the table of catches, made again. And no alarm on right code."""
+
+import re
+
+import own_record
+import pytest
+from own_record import PROJECT, recorded
+
+from triton_measured.records.source import read_source
+
+REWRITE = "run: PYTHONPATH=tests python tests/testing/own_record.py"
+WRONG = {snippet.file.stem: snippet for snippet in own_record.silently_wrong()}
+WRONG_RESULTS = read_source(PROJECT.root / "docs/pitfalls/wrong-results.md")
+MENDED = dict(re.findall(r"(?m)^::: diff (\w+) (\w+)", WRONG_RESULTS))
+TOPICS = [
+    name
+    for name, topic in PROJECT.topics.items()
+    if name != "llama" and any(s.role in ("copy", "step") for s in topic.snippets)
+]
+
+ON_A_TOPIC = """\
+import sys, torch
+from triton_measured.inputs import Inputs
+from triton_measured.records.project import Project
+from triton_measured.testing import assert_matches
+from triton_measured.verify.checks import unmet_need
+from triton_measured.verify.loading import load_subjects
+from triton_measured.verify.trial import Trial
+
+for subject in load_subjects(Project.locate().topics[sys.argv[1]]):
+    spec = subject.spec
+    if spec.role in ("copy", "step") and not unmet_need(subject, "interpreted"):
+        case = spec.cases[0]
+        dtype = [dtype for dtype in case.dtypes if dtype in spec.dtypes][-1]
+        trial = Trial(spec.operation, case, Inputs(case.name, dtype, "cpu"), spec.differentiable)
+        functions = subject.launcher, spec.operation.reference
+        print(len(assert_matches(*functions, *trial.arguments, **case.options).passed))
+"""
+
+
+def test_the_record_has_what_the_pages_show():
+    assert list(recorded()["printed"]) == own_record.commands(), REWRITE
+    assert list(recorded()["catches"]) == list(WRONG), REWRITE
+
+
+@pytest.mark.parametrize("command", own_record.commands())
+def test_the_lesson_prints_what_is_recorded(command):
+    assert own_record.printed(command) == recorded()["printed"][command], REWRITE
+
+
+def test_the_lesson_tells_the_story_of_its_transcripts():
+    passes, checked, checked_again, fails, final = recorded()["printed"].values()
+    assert passes == "It matches PyTorch.\n"
+    assert "fault: undefined" in checked
+    assert "No fault found" in checked_again
+    assert re.search(r"100 times as large.*shape \[1, 1\]\s+-1\d\d\..*is nan", fails, re.S)
+    assert final.count("entropy matches") == 3
+    assert final == own_record.printed("TRITON_INTERPRET=1 python entropy.py", "3.6")
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_the_table_of_catches_is_what_happens(name):
+    assert own_record.catches(WRONG[name]) == recorded()["catches"][name], REWRITE
+    if name in MENDED:  # so it was caught for its own fault
+        mended = PROJECT.find_snippet(MENDED[name])
+        assert own_record.found_by_assert_matches(mended, like=WRONG[name]) is None
+
+
+@pytest.mark.parametrize("topic", TOPICS)
+def test_no_alarm_on_our_own_files(topic):
+    done = own_record.run("-c", ON_A_TOPIC, topic, interpret=True)
+    assert done.returncode == 0, done.stderr
+    assert min(map(int, done.stdout.split())) >= 10
