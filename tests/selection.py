@@ -13,6 +13,10 @@ IN_THE_PAGE = (
     *("docs/practice/drivers/", "docs/practice/exercises/", "results/drivers.json"),
 )
 CHECKER = (f"{PACKAGE}verify/", f"{PACKAGE}trace/", "tests/snippets/")
+OWN_KERNELS = (
+    *(f"{PACKAGE}{folder}/" for folder in ("check", "testing", "trace")),
+    *("results/own-kernels.json", "tests/testing/own_record.py"),
+)
 
 
 def topics(*names):
@@ -38,7 +42,11 @@ COVERS = {
     "runner/test_torch_stand_in.py": (f"{PACKAGE}browser/", "tests/runner/"),
     "exercises/test_exercises_with_torch.py::test_solutions": ("docs/practice/exercises/",),
     "exercises/test_exercise_commands.py::test_on": (f"{PACKAGE}exercises/", f"{PACKAGE}testing/"),
-    "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", "tests/labs/"),
+    "labs/": ("docs/practice/labs/", f"{PACKAGE}labs/", f"{PACKAGE}testing/", "tests/labs/"),
+    "testing/test_own_record.py::test_the_record": None,
+    "testing/test_own_record.py::test_the_lesson": (*OWN_KERNELS, "docs/model/entropy/"),
+    "testing/test_own_record.py::test_the_table": (*OWN_KERNELS, *topics("pitfalls")),
+    "testing/test_own_record.py::test_no_alarm": (f"{PACKAGE}testing/", *topics("{topic}")),
     "packaging/test_installed.py": ("scripts/wheel_hook.py", f"{PACKAGE}cli.py"),
     "site/test_every_page.py::test_a_page": ("docs/{source}", *THEME),
     "site/test_every_page.py::test_no_": None,

@@ -11,6 +11,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook
 
 import forks
+from triton_measured.check.text import LOCAL_SITE
 from triton_measured.labs import jupyter, plain
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project
@@ -34,7 +35,7 @@ def test_every_notebook_is_tested_and_has_the_same_first_cell():
 
 
 @each_lab
-def test_a_lab_is_plain_python_that_needs_only_torch_and_triton(lab):
+def test_a_lab_is_plain_python_that_needs_only_torch_triton_and_our_package(lab):
     nbformat.validate(nbformat.read(lab, as_version=4))
     imported = set()
     for cell in plain.cells(lab):
@@ -44,13 +45,14 @@ def test_a_lab_is_plain_python_that_needs_only_torch_and_triton(lab):
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module)
     packages = {name.partition(".")[0] for name in imported}
-    assert packages - sys.stdlib_module_names == {"torch", "triton"}
+    assert packages - sys.stdlib_module_names == {"torch", "triton", "triton_measured"}
 
 
 @each_lab
 def test_no_timing_or_path_is_stored(lab):
     stored = "".join(cell.output for cell in plain.cells(lab))
     assert "in the interpreter" in stored
+    stored = stored.replace(LOCAL_SITE + "pitfalls/wrong-results/", "")
     assert not re.search(r"\d\s*(µs|ms|GB/s)|/\w+/|\.py\b", stored)
     assert '"execution"' not in lab.read_text(encoding="utf-8")  # Jupyter's own time stamps
 

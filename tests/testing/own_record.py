@@ -1,4 +1,4 @@
-"""Makes results/own-kernels.json. To rewrite it: PYTHONPATH=tests python tests/testing/own_record.py"""
+"""Makes results/own-kernels.json. Run it as a script, with PYTHONPATH=tests, to rewrite that."""
 
 import json
 import re
@@ -40,7 +40,8 @@ trial = Trial(spec.operation, case, Inputs(case.name, spec.dtypes[0], "cpu"), sp
 """
 CALL = "trial.run(subject.launcher)"
 MATCH = """\
-assert_matches(subject.launcher, spec.operation.reference, *trial.arguments, **case.options, vary={vary})
+functions = subject.launcher, spec.operation.reference
+assert_matches(*functions, *trial.arguments, **case.options, vary={vary})
 """
 
 
@@ -60,8 +61,7 @@ def printed(command, version=TRITON):
         case ["triton-measured", "check", *words]:
             done = check(*words, cwd=FILES)
         case ["TRITON_INTERPRET=1", "python", file]:
-            code = f"import runpy, sys; sys.dont_write_bytecode = True; runpy.run_path({file!r}, run_name='__main__')"
-            done = run("-c", code, interpret=True, version=version, cwd=FILES)
+            done = run(file, interpret=True, version=version, cwd=FILES)
     return done.stdout + re.sub(r"Traceback.*\n(?: .*\n)+", "", done.stderr)
 
 

@@ -26,7 +26,7 @@ def slow(x, by):  # Each tick of the stand-in's clock is 10 µs.
     next(pretend_card.ticks)
     return x * by
 
-ceilings.measure_ceilings, torch.cuda.current_device = measure, int
+ceilings.measure_ceilings = measure
 mock.patch.object(torch.Tensor, "is_cuda", True).start()
 timings = benchmark({{"mine": slow, "torch": lambda x, by: x * by}}, torch.ones(500), by=2{more})
 print(timings)

@@ -86,7 +86,7 @@ def _buttons(page: Page, source: Text) -> Markup:
 
 
 def download(page: Page, path: str, folder: str = "snippets/") -> Markup:
-    """A link to the file at `path` in that folder of the site, with any snippets that it imports."""
+    """A link to the file at `path` in that folder, with any snippets that it imports."""
     label, snippet = "Download", page.project.snippets.get(path)
     if snippet and snippet.imports:
         label, path = "Download with imports", archive_path(snippet)

@@ -77,7 +77,8 @@ def assert_matches(
     changed = [name for one in overwrites if one != "gradient" for name in example.tensors_of(one)]
     changed += [GRADIENT] * ("gradient" in overwrites)
     judge = Judge(function, reference, example, changed, tolerance, off_by, _can_trace(example))
-    name = getattr(function, "__name__", "<lambda>").replace("<lambda>", "The function")
+    named = function.func if isinstance(function, partial) else function
+    name = getattr(named, "__name__", "<lambda>").replace("<lambda>", "The function")
     report, variant, occasion = Report(name), Variant(), ""
     attempt: Attempt = partial(_pinned, judge, 0)
     try:

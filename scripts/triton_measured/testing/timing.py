@@ -98,10 +98,11 @@ def benchmark(
     if not torch.cuda.is_available():
         return Timings(refusal=f"No timings: they need a GPU, and {why_no_gpu()}.")
     tensors = _tensors((inputs, keywords))
-    if tensors and not any(x.is_cuda for x in tensors):
+    cards = [x.get_device() for x in tensors if x.is_cuda]
+    if tensors and not cards:
         raise ValueError("the inputs are on the CPU: move them to the GPU that is to be timed")
 
-    index = next((x.get_device() for x in tensors if x.is_cuda), torch.cuda.current_device())
+    index = cards[0] if cards else torch.cuda.current_device()
     calls = {str(name): partial(f, *inputs, **keywords) for name, f in functions.items()}
     with torch.cuda.device(index):
         best = None
