@@ -15,7 +15,7 @@ IN_THE_PAGE = (
 CHECKER = (f"{PACKAGE}verify/", f"{PACKAGE}trace/", "tests/snippets/")
 OWN_KERNELS = (
     *(f"{PACKAGE}{folder}/" for folder in ("check", "testing", "trace")),
-    *("results/own-kernels.json", "tests/testing/own_record.py"),
+    *("results/own-kernels.json", "tests/testing/"),
 )
 
 

@@ -14,6 +14,7 @@ import triton.testing
 
 from triton_measured import testing
 from triton_measured.labs import plain
+from triton_measured.verify.launches import pinned_config
 from triton_measured.verify.offline import TARGETS, compiling_for
 
 
@@ -23,7 +24,8 @@ def launch_once(fn, quantiles=None, **_):
 
 
 def call_once(function, reference, *inputs, vary=()):
-    function(*inputs)
+    with pinned_config(0):
+        function(*inputs)
 
 
 def benchmark_on_the_stand_in(*arguments, real=testing.benchmark, **options):

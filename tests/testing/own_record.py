@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tempfile
 from pathlib import Path
 
 import forks
@@ -15,34 +14,7 @@ from triton_measured.tritons import environment
 PROJECT, TRITON = Project.locate(), "3.9"
 LESSON = PROJECT.root / "docs/model/own-kernel.md"
 FILES = PROJECT.root / "docs/model/entropy"
-
-# These short files assume contiguous tensors, and some assume one size. They would fail for that,
-# and not for the fault that they are there to show.
-ABOUT_LAYOUTS = ("ignored_strides", "expanded_gradient")
-OF_ONE_SIZE = (
-    *("tf32_default", "hidden_tile", "partial_delta", "stale_slots", "tanh_overflow"),
-    *("straddling_tile", "scale_across", "padding_wins"),
-)
-
-# Runs one case of a spec: the first is the harmless one, and the last shows the fault.
-SCRIPT = """\
-import torch
-from triton_measured.inputs import Inputs
-from triton_measured.records.project import Project
-from triton_measured.testing import assert_matches
-from triton_measured.verify.loading import load_subjects
-from triton_measured.verify.trial import Trial
-
-subjects = load_subjects(Project.locate().topics[{topic!r}])
-(subject,) = [s for s in subjects if s.source.path == {path!r}]
-spec, case = subject.spec, subject.spec.cases[{case}]
-trial = Trial(spec.operation, case, Inputs(case.name, spec.dtypes[0], "cpu"), spec.differentiable)
-"""
-CALL = "trial.run(subject.launcher)"
-MATCH = """\
-functions = subject.launcher, spec.operation.reference
-assert_matches(*functions, *trial.arguments, **case.options, vary={vary})
-"""
+CASES = Path(__file__).with_name("wrong_cases.py")
 
 
 def run(*words, interpret=False, version=TRITON, cwd=None):
@@ -69,47 +41,32 @@ def commands():
     return re.findall(r'(?m)^::: printed "(.+)"$', LESSON.read_text(encoding="utf-8"))
 
 
-def silently_wrong():
-    return [
-        snippet
-        for snippet in PROJECT.snippets.values()
-        if snippet.role == "wrong"
-        and snippet.topic != "pitfalls-errors"
-        and "right, but slow" not in snippet.text
-    ]
-
-
-def found_by_check(snippet, case):
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "case.py")
-        script.write_text(SCRIPT.format(topic=snippet.topic, path=snippet.path, case=case) + CALL)
-        done = check(script, "--target", "sm_90", "--timeout", "600")
+def found_by_check(case):
+    """The kinds of fault in each file, from one script that calls them all."""
+    done = check(CASES, "--target", "sm_90", "--timeout", "900", "--", case)
     assert "Traced" in done.stdout, done.stdout + done.stderr
     assert ": not checked:" not in done.stdout, done.stdout
-    return ", ".join(dict.fromkeys(re.findall(r": fault: (\S+)", done.stdout))) or None
+    found = {}
+    for name, kind in dict.fromkeys(re.findall(r"(\w+)\.py:\d+: fault: (\S+)", done.stdout)):
+        found[name] = f"{found[name]}, {kind}" if name in found else kind
+    return found
 
 
-def found_by_assert_matches(snippet, like=None):
-    """`like` is the wrong file whose settings to use, for a file that mends it."""
-    name = (like or snippet).file.stem
-    vary = (
-        ["values"] + ["sizes"] * (name not in OF_ONE_SIZE) + ["layouts"] * (name in ABOUT_LAYOUTS)
-    )
-    code = SCRIPT.format(topic=snippet.topic, path=snippet.path, case=0) + MATCH.format(vary=vary)
-    done = run("-c", code, interpret=True)
-    if done.returncode == 0:
-        return None
-    complaint = re.search(r"AssertionError: \w+ fails (?:with |on )(.+)\.", done.stderr)
-    assert complaint, done.stderr
-    return complaint[1]
+def found_by_assert_matches(files):
+    done = run(CASES, files, interpret=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
 
 
-def catches(snippet):
-    return {
-        "check, harmless": found_by_check(snippet, 0),
-        "check, revealing": found_by_check(snippet, -1),
-        "assert_matches": found_by_assert_matches(snippet),
+def catches():
+    columns = {
+        "check, harmless": found_by_check("harmless"),
+        "check, revealing": found_by_check("revealing"),
+        "assert_matches": found_by_assert_matches("wrong"),
     }
+    names = columns["assert_matches"]
+    assert all(found.keys() <= names.keys() for found in columns.values())
+    return {name: {column: found.get(name) for column, found in columns.items()} for name in names}
 
 
 def recorded():
@@ -120,7 +77,7 @@ if __name__ == "__main__":
     record = {
         "triton": TRITON,
         "printed": {command: printed(command) for command in commands()},
-        "catches": {snippet.file.stem: catches(snippet) for snippet in silently_wrong()},
+        "catches": catches(),
     }
     write_whole(PROJECT.root / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
     print(f"wrote {RECORD}")

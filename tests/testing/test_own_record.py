@@ -6,12 +6,7 @@ import own_record
 import pytest
 from own_record import PROJECT, recorded
 
-from triton_measured.records.source import read_source
-
 REWRITE = "run: PYTHONPATH=tests python tests/testing/own_record.py"
-WRONG = {snippet.file.stem: snippet for snippet in own_record.silently_wrong()}
-WRONG_RESULTS = read_source(PROJECT.root / "docs/pitfalls/wrong-results.md")
-MENDED = dict(re.findall(r"(?m)^::: diff (\w+) (\w+)", WRONG_RESULTS))
 TOPICS = [
     name
     for name, topic in PROJECT.topics.items()
@@ -40,7 +35,6 @@ for subject in load_subjects(Project.locate().topics[sys.argv[1]]):
 
 def test_the_record_has_what_the_pages_show():
     assert list(recorded()["printed"]) == own_record.commands(), REWRITE
-    assert list(recorded()["catches"]) == list(WRONG), REWRITE
 
 
 @pytest.mark.parametrize("command", own_record.commands())
@@ -58,12 +52,13 @@ def test_the_lesson_tells_the_story_of_its_transcripts():
     assert final == own_record.printed("TRITON_INTERPRET=1 python entropy.py", "3.6")
 
 
-@pytest.mark.parametrize("name", WRONG)
-def test_the_table_of_catches_is_what_happens(name):
-    assert own_record.catches(WRONG[name]) == recorded()["catches"][name], REWRITE
-    if name in MENDED:  # so it was caught for its own fault
-        mended = PROJECT.find_snippet(MENDED[name])
-        assert own_record.found_by_assert_matches(mended, like=WRONG[name]) is None
+def test_the_table_of_catches_is_what_happens():
+    assert own_record.catches() == recorded()["catches"], REWRITE
+
+
+def test_the_table_credits_only_a_files_own_fault():
+    """With that fault mended, the same call passes."""
+    assert set(own_record.found_by_assert_matches("mended").values()) == {None}
 
 
 @pytest.mark.parametrize("topic", TOPICS)

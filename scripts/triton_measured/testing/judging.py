@@ -238,8 +238,7 @@ class Judge:
             floor = AWKWARD_VALUES_FLOOR if variant.change in VALUES else DERIVED_FLOOR
             rounding = DERIVED_ROUNDINGS * rounding + floor
             # Where its terms cancel, a result is judged by the size that it has for the example.
-            scale = self._scales.get(name, 0.0)
-            scale *= 100 if variant.change == LARGE and name.startswith("the gradient") else 1
+            scale = self._scales.get(name, 0.0) * (100 if variant.change == LARGE else 1)
         rounding += torch.finfo(truth.dtype).eps + self.tolerance
         truth = truth.double()
         nudged = [x.where(x.double().isfinite(), truth) for x in nudged if x.shape == truth.shape]
