@@ -64,8 +64,9 @@ def derive(example: Example, kinds: Collection[str], changed: Collection[str]) -
     floats = {name: x for name, x in tensors.items() if x.is_floating_point() and x.itemsize > 1}
     signed = [name for name, x in floats.items() if (x < 0).any()]  # not scales or probabilities
     if "values" in kinds:
-        for name in floats:
-            yield from (Variant(name, v) for v in VALUES if name in signed or v != "all negative")
+        # Far from zero, only the data is expected to keep its digits, and that usually comes first.
+        some = {"all negative": signed, "far from zero": list(floats)[:1]}
+        yield from (Variant(n, v) for n in floats for v in VALUES if n in some.get(v, floats))
     if "sizes" in kinds:
         first = next(iter(tensors.values()), torch.empty(()))
         for old in example.sizes:

@@ -43,12 +43,11 @@ def catches(page: Page) -> Markup:
 
 
 @inline_function
-def files_caught(measurements: Measurements, *columns: str) -> int:
-    """By any of these columns of `::: catches`. With none, all the files."""
-    if unknown := set(columns) - COLUMNS.keys():
-        raise ProjectError(f"no column {unknown.pop()!r}; there are: {list(COLUMNS)}")
+def files_caught(measurements: Measurements, column: str = "") -> int:
+    if column and column not in COLUMNS:
+        raise ProjectError(f"no column {column!r}; there are: {list(COLUMNS)}")
     files = _record(measurements.project)["catches"].values()
-    return sum(not columns or any(found[column] for column in columns) for found in files)
+    return sum(not column or bool(found[column]) for found in files)
 
 
 def _record(project: Project) -> Any:
