@@ -136,6 +136,33 @@ def test_several_outputs_and_containers():
     assert "gives [1, 1] of torch.float32" in complaint(scale, lambda x: 2 * x[None], pair[0])
 
 
+def test_outputs_in_a_dictionary_go_by_key():
+    def function(x):
+        return {"b": scale(x), "a": x + 1}
+
+    assert_matches(function, lambda x: {"a": x + 1, "b": 2 * x}, torch.randn(5))
+    assert "output['b'] is off" in complaint(function, lambda x: {"b": x}, torch.randn(5))
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.complex64, torch.bool])
+def test_outputs_of_other_dtypes(dtype):
+    def converted(x):
+        return x * 1j if dtype.is_complex else x.clamp(0, 100).to(dtype)
+
+    x = torch.randn(30)
+    assert_matches(lambda x: converted(scale(x)), lambda x: converted(2 * x), x)
+    assert "should be" in complaint(lambda x: converted(scale(-x)), lambda x: converted(2 * x), x)
+
+
+def test_in_inference_mode_and_with_a_reference_that_writes_unseen():
+    def tripling(x):
+        x.data.mul_(3)
+
+    with torch.inference_mode():
+        assert_matches(scale, times, torch.randn(5))
+        assert "x is off" in complaint(scale_in_place, tripling, torch.randn(5), overwrites="x")
+
+
 def test_integer_outputs_are_exact_unless_allowed():
     def truncated(x):
         return scale(x).to(torch.int32)

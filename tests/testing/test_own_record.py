@@ -52,6 +52,15 @@ def test_the_lesson_tells_the_story_of_its_transcripts():
     assert final == own_record.printed("TRITON_INTERPRET=1 python entropy.py", "3.6")
 
 
+def test_the_lesson_runs_under_check_too():
+    passing = own_record.check("entropy.py", "--target", "sm_86", cwd=own_record.FILES)
+    assert "entropy matches" in passing.stdout
+    assert "No timings" in passing.stdout
+    assert "No fault found" in passing.stdout
+    failing = own_record.check("try_filled.py", "--target", "sm_86", cwd=own_record.FILES)
+    assert re.search(r"try_filled.py:\d+: fault: assertion.*100\s+times", failing.stdout, re.S)
+
+
 def test_the_table_of_catches_is_what_happens():
     assert own_record.catches() == recorded()["catches"], REWRITE
 

@@ -1,4 +1,4 @@
-"""The entropy of each row of logits. A draft with two faults: do not copy it."""
+"""WRONG ON PURPOSE: the entropy of each row of logits, as a first draft with two faults."""
 
 import torch
 import triton

@@ -18,7 +18,8 @@ def reference(logits):
 def entropy_kernel(x_ptr, out_ptr, n_cols, BLOCK: tl.constexpr):
     row = tl.program_id(0).to(tl.int64)
     cols = tl.arange(0, BLOCK)
-    x = tl.load(x_ptr + row * n_cols + cols, mask=cols < n_cols, other=float("-inf"))
+    inside = cols < n_cols
+    x = tl.load(x_ptr + row * n_cols + cols, mask=inside, other=float("-inf"))
     x = x.to(tl.float32)
     x -= tl.max(x)
     terms = tl.exp(x)

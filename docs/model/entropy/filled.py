@@ -1,4 +1,4 @@
-"""The entropy of each row of logits. A draft with one fault: do not copy it."""
+"""WRONG ON PURPOSE: the entropy of each row of logits, with one of its two faults mended."""
 
 import torch
 import triton

@@ -56,11 +56,14 @@ def code_block(content: Content) -> Markup:
 
 def listing(page: Page, source: Text, body: Content, title: Content = None) -> Markup:
     """A frame around `body`, with buttons to copy and download all of `source`."""
-    snippet = page.show(source.snippet) if isinstance(source, Source) else None
-    is_wrong = snippet is not None and snippet.role == "wrong"
+    if isinstance(source, Source):
+        role, label = page.show(source.snippet).role, _role(page, source.snippet)
+    else:
+        role = "wrong" if source.text.startswith('"""WRONG ON PURPOSE') else "example"
+        label = _label(role, _ROLES[role])
     name = tag("span", title or source.name, class_="tm-listing__name")
-    bar = tag("figcaption", name, snippet and _role(page, snippet), _buttons(page, source))
-    return tag("figure", bar, body, class_="tm-listing" + " tm-listing--wrong" * is_wrong)
+    bar = tag("figcaption", name, label, _buttons(page, source))
+    return tag("figure", bar, body, class_="tm-listing" + " tm-listing--wrong" * (role == "wrong"))
 
 
 def _role(page: Page, snippet: SnippetFile) -> Markup:
@@ -69,7 +72,11 @@ def _role(page: Page, snippet: SnippetFile) -> Markup:
     if snippet.role == "step" and copies:
         link = tag("a", copies[0].file.name, href=page.site_root + card_url(copies[0]))
         words = [words, "; the one to copy is ", link]
-    return tag("span", words, class_=f"tm-role tm-role--{snippet.role}", data_search_exclude="")
+    return _label(snippet.role, words)
+
+
+def _label(role: str, words: Content) -> Markup:
+    return tag("span", words, class_=f"tm-role tm-role--{role}", data_search_exclude="")
 
 
 def _buttons(page: Page, source: Text) -> Markup:

@@ -11,8 +11,9 @@ import torch
 import triton
 
 from triton_measured.check.text import LOCAL_SITE, WIDTH
+from triton_measured.testing.agreement import Failure
 from triton_measured.testing.example import Example
-from triton_measured.testing.judging import Failure, Refusal
+from triton_measured.testing.judging import Refusal
 from triton_measured.testing.variants import GRADIENT, LARGE, LAYOUTS, Variant
 from triton_measured.trace.faults import PAGE
 from triton_measured.verify.accuracy import Skipped

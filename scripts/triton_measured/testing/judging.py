@@ -1,6 +1,7 @@
 """Running the function on one input, and holding its results against the reference's."""
 
 import contextlib
+import sys
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
@@ -11,34 +12,29 @@ from torch import Tensor
 from torch.utils import _pytree as pytree
 
 from triton_measured.inputs import Inputs
+from triton_measured.testing.agreement import (
+    Failure,
+    compare_floats,
+    compare_integers,
+    limits,
+    nudge,
+)
 from triton_measured.testing.example import Example, Tensors
-from triton_measured.testing.variants import GRADIENT, LARGE, VALUES, Variant, laid_out
+from triton_measured.testing.variants import EXAMPLE, GRADIENT, Variant, laid_out
 from triton_measured.trace.as_compiled import as_compiled
-from triton_measured.trace.faults import Fault, faults
+from triton_measured.trace.faults import faults
 from triton_measured.trace.tracer import Launch, trace
-from triton_measured.verify import accuracy
 from triton_measured.verify.accuracy import Mismatch, Skipped
 from triton_measured.verify.guards import guarded_allocations
 from triton_measured.verify.launches import rules_itself_out
 from triton_measured.verify.trial import identical
 from triton_measured.vocabulary import Function
 
-FP32_STEP = torch.finfo(torch.float32).eps
 NUDGES = 3
-# Derived inputs are there to find faults, not lost digits, so they get higher floors.
-DERIVED_ROUNDINGS, DERIVED_FLOOR, AWKWARD_VALUES_FLOOR = 4, 1e-4, 3e-3
 
 
 class Refusal(Exception):
     """The function turned the input down."""
-
-
-class Failure(Exception):
-    """`symptom` sorts failures, so that shrinking keeps to one."""
-
-    def __init__(self, symptom: str, message: str, fault: Fault | None = None) -> None:
-        super().__init__(message)
-        self.symptom, self.fault = symptom, fault
 
 
 @dataclass
@@ -55,7 +51,7 @@ class Judge:
 
     def attempt(self, variant: Variant) -> Tensors:
         """The function's results. Raises Failure, Refusal or Skipped."""
-        is_example = variant == Variant()
+        is_example = variant == EXAMPLE
         with _skipping(not is_example):
             self._require_valid(variant)
         tensors, upstream = variant.build(self.example), dict[str, Tensor]()
@@ -107,9 +103,9 @@ class Judge:
         with contextlib.ExitStack() as stack:
             stack.enter_context(guarded_allocations())
             stack.enter_context(warnings.catch_warnings(action="ignore", category=RuntimeWarning))
-            if triton.knobs.runtime.interpret:
+            if triton.knobs.runtime.interpret and not _is_under_check():
                 stack.enter_context(as_compiled())
-            yield stack.enter_context(trace()) if self.is_traced else []
+            yield stack.enter_context(trace()) if self.is_traced and not _is_under_check() else []
 
     @torch.enable_grad()
     def _run(
@@ -126,12 +122,7 @@ class Judge:
         # PyTorch lets nothing write to a leaf.
         passed = tensors | {n: x.clone() if n in self.changed else x for n, x in leaves.items()}
         inputs, keywords = self.example.arguments(passed)
-        returned = pytree.tree_leaves(function(*inputs, **keywords))
-        outputs = {
-            f"output {i}" if len(returned) > 1 else "the output": torch.as_tensor(output)
-            for i, output in enumerate(returned)
-            if output is not None
-        }
+        outputs = _named(function(*inputs, **keywords))
         changed = {name: x for name, x in passed.items() if name in self.changed}
         results = outputs | changed
         if not outputs and len(changed) == 1:  # The reference may return what this one stores.
@@ -164,15 +155,18 @@ class Judge:
             name: x.to(dtype if dtype and x.is_floating_point() else x.dtype, copy=True)
             for name, x in tensors.items()
         }
-        versions = {name: x._version for name, x in copies.items()}
         results = self._run(self.reference, copies, upstream, variant, is_ours=False)
-        return {name: x for name, x in results.items() if x._version != versions.get(name)}
+        for name in tensors.keys() & results.keys():
+            is_same = identical(results[name].to(tensors[name].dtype), tensors[name])
+            if is_same and not results[name]._version:
+                del results[name]
+        return results
 
     def _truth(self, tensors: Tensors, upstream: Tensors, variant: Variant) -> Tensors:
         try:
             return self._expected(tensors, upstream, variant, self.precision)
         except Exception:  # It may hold weights of its own, or call what has no float64.
-            if variant != Variant() or self.precision is None:
+            if variant != EXAMPLE or self.precision is None:
                 raise
         self.precision = None
         return self._truth(tensors, upstream, variant)
@@ -180,7 +174,7 @@ class Judge:
     def _compare(
         self, results: Tensors, tensors: Tensors, upstream: Tensors, variant: Variant
     ) -> None:
-        is_example = variant == Variant()
+        is_example = variant == EXAMPLE
         with _skipping(not is_example):
             pytorch = self._expected(tensors, upstream, variant)
             truth = self._truth(tensors, upstream, variant)
@@ -196,87 +190,54 @@ class Judge:
         elif self._scales.keys() & floats.keys() - set(finite):
             raise Skipped("the reference gives NaN or infinity")
 
-        nudged: list[Tensors] = []
+        nudged = list(self._nudged(tensors, upstream, variant)) if floats else []
         for name in truth:
             result, theirs = results[name].to(truth[name].device), pytorch[name]
             if (result.shape, result.dtype) != (theirs.shape, theirs.dtype):
                 found, wanted = (f"{list(x.shape)} of {x.dtype}" for x in (result, theirs))
                 raise Failure("shape", f"{name} is {found}, where the reference gives {wanted}")
             if name in floats:
-                nudged = nudged or list(self._nudged(tensors, upstream, variant))
-                moved = [other[name] for other in nudged]
-                self._compare_floats(name, result, theirs, truth[name], moved, variant)
+                moved, usual = [x[name] for x in nudged if name in x], self._scales.get(name, 0.0)
+                scale, rounding = limits(variant, result.dtype, truth[name], moved, usual)
+                compare_floats(name, result, theirs, truth[name], scale, rounding + self.tolerance)
             elif not variant.has_ties:
-                self._compare_integers(name, result, theirs, truth[name])
+                compare_integers(name, result, theirs, truth[name], self.off_by)
 
     def _nudged(self, tensors: Tensors, upstream: Tensors, variant: Variant) -> Iterator[Tensors]:
-        """The truth, for inputs that are one rounding away. No kernel can tell those apart."""
-
-        def nudge(name: str, x: Tensor, seed: int) -> Tensor:
-            if not x.is_floating_point() or x.itemsize == 1:
-                return x
-            step = FP32_STEP if variant == Variant() else torch.finfo(x.dtype).eps / 2
-            signs = Inputs(f"{name}{seed}", torch.float32, "cpu")(*x.shape).sign().to(x.device)
-            return (x.double() * (1 + step * signs.double())).to(self.precision or x.dtype)
-
         for seed in range(NUDGES):
-            near = [{n: nudge(n, x, seed) for n, x in part.items()} for part in (tensors, upstream)]
-            with _skipping(variant != Variant()):
-                yield self._expected(near[0], near[1], variant, self.precision)
+            near_tensors, near_upstream = (
+                {
+                    name: nudge(x, f"{name}{seed}", variant, self.precision)
+                    for name, x in part.items()
+                }
+                for part in (tensors, upstream)
+            )
+            with contextlib.suppress(Exception):  # The reference may demand exact inputs.
+                yield self._expected(near_tensors, near_upstream, variant, self.precision)
 
-    def _compare_floats(
-        self,
-        name: str,
-        result: Tensor,
-        pytorch: Tensor,
-        truth: Tensor,
-        nudged: list[Tensor],
-        variant: Variant,
-    ) -> None:
-        rounding, scale = torch.finfo(result.dtype).eps / 2, 0.0
-        if variant != Variant():
-            floor = AWKWARD_VALUES_FLOOR if variant.change in VALUES else DERIVED_FLOOR
-            rounding = DERIVED_ROUNDINGS * rounding + floor
-            # Where its terms cancel, a result is judged by the size that it has for the example.
-            scale = self._scales.get(name, 0.0) * (100 if variant.change == LARGE else 1)
-        rounding += torch.finfo(truth.dtype).eps + self.tolerance
-        truth = truth.double()
-        nudged = [x.where(x.double().isfinite(), truth) for x in nudged if x.shape == truth.shape]
-        moves = (max(accuracy.errors(x, truth, scale)) for x in nudged)
-        rounding += accuracy.SLACK * max(moves, default=0.0)
-        if result.itemsize == 1:  # fp8 has few operations of its own
-            result, pytorch = result.float(), pytorch.float()
-        try:
-            accuracy.compare(name, result, pytorch, truth, scale, rounding)
-        except Mismatch as mismatch:
-            message, error = str(mismatch), max(accuracy.errors(result, truth, scale))
-            symptom = "digits" if error < 0.01 else "off"
-            if "NaN" in message:
-                symptom, message = "not finite", f"{name} is unwritten, or wrongly NaN or infinite"
-            raise Failure(symptom, message + _worst(result, truth)) from None
 
-    def _compare_integers(self, name: str, result: Tensor, pytorch: Tensor, truth: Tensor) -> None:
-        """Where rounding decides an integer, the answer in either precision will do."""
-        gaps = [(result.long() - x.long()).abs() for x in (pytorch, truth)]
-        if count := int((torch.minimum(*gaps) > self.off_by).sum()):
-            by = f" by more than {self.off_by}" * bool(self.off_by)
-            message = f"{name} differs{by} in {count:,} of {result.numel():,} elements"
-            raise Failure("off", message + _worst(result, truth))
+def _is_under_check() -> bool:
+    """`triton-measured check` traces each launch itself, and traces do not nest."""
+    return "triton_measured.check.script" in sys.modules
+
+
+def _named(returned: object) -> Tensors:
+    """The outputs, by key in a dictionary and otherwise by position. Those that are None go."""
+    paths, _ = pytree.tree_flatten_with_path(returned)
+    outputs = {}
+    for position, (path, output) in enumerate(paths):
+        name = f"output {position}" if len(paths) > 1 else "the output"
+        if any(isinstance(key, pytree.MappingKey) for key in path):
+            name = f"output{pytree.keystr(path)}"
+        if output is not None:
+            x = torch.as_tensor(output)
+            outputs[name] = torch.view_as_real(x.resolve_conj()) if x.is_complex() else x
+    return outputs
 
 
 def _upstream(name: str, output: Tensor, variant: Variant) -> Tensor:
     drawn = Inputs(name, torch.float32, "cpu")(*output.shape).to(output.dtype)
     return laid_out(drawn, output.device, variant.change * (variant.tensor == GRADIENT), drawn)
-
-
-def _worst(result: Tensor, truth: Tensor) -> str:
-    gaps = (result.double() - truth.double()).abs().nan_to_num(torch.inf)
-    gaps[(result == truth) | (result.isnan() & truth.isnan())] = 0
-    index = tuple(map(int, torch.unravel_index(gaps.argmax(), gaps.shape)))
-    ours, theirs = (x[index].item() for x in (result, truth))
-    style = ".6g" if result.is_floating_point() else ""
-    place = f"At {list(index)} it" if index else "It"
-    return f". {place} is {ours:{style}}, and should be {theirs:{style}}"
 
 
 def _require_no_fault(launches: list[Launch]) -> None:

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NoReturn
 
+import torch
 import triton
 import triton.language as tl
 
 from triton_measured.testing import diagnosis
+from triton_measured.testing.agreement import Failure
 from triton_measured.testing.diagnosis import Attempt
 from triton_measured.testing.example import Example, Tensors
-from triton_measured.testing.judging import Failure, Judge, Refusal
-from triton_measured.testing.variants import GRADIENT, KINDS, Variant, derive
+from triton_measured.testing.judging import Judge, Refusal
+from triton_measured.testing.variants import EXAMPLE, GRADIENT, KINDS, Variant, derive
 from triton_measured.verify.accuracy import Skipped
 from triton_measured.verify.launches import pinned_config, rules_itself_out, tuning_afresh
 from triton_measured.verify.trial import identical
@@ -41,6 +43,7 @@ class Report:
         return "\n".join([*lines, *self.notes])
 
 
+@torch.inference_mode(False)
 def assert_matches(
     function: Function,
     reference: Function,
@@ -79,7 +82,7 @@ def assert_matches(
     judge = Judge(function, reference, example, changed, tolerance, off_by, _can_trace(example))
     named = function.func if isinstance(function, partial) else function
     name = getattr(named, "__name__", "<lambda>").replace("<lambda>", "The function")
-    report, variant, occasion = Report(name), Variant(), ""
+    report, variant, occasion = Report(name), EXAMPLE, ""
     attempt: Attempt = partial(_pinned, judge, 0)
     try:
         first, configurations = _pinned(judge, 0, variant)
@@ -106,7 +109,7 @@ def assert_matches(
             except Skipped as reason:
                 report.skipped[str(variant)] = str(reason)
     except Failure as failure:
-        given = f"with {variant}" if variant != Variant() else "on the example"
+        given = f"with {variant}" if variant != EXAMPLE else "on the example"
         _fail(f"{name} fails {given}{occasion}.", attempt, example, variant, failure, vary)
     if judge.precision is None:
         report.notes.append(

@@ -29,7 +29,7 @@ LAYOUTS = inputs.LAYOUTS | {
 
 @dataclass(frozen=True)
 class Variant:
-    """How an input differs from the example. With no arguments, it is the example."""
+    """How an input differs from the example."""
 
     tensor: str = ""  # the one that gets other values or another layout
     change: str = ""  # a key of VALUES or LAYOUTS
@@ -56,6 +56,9 @@ class Variant:
             device = torch.device("cpu") if on_cpu else given.device
             built[name] = laid_out(x, device, change, like=given)
         return built
+
+
+EXAMPLE = Variant()
 
 
 def derive(example: Example, kinds: Collection[str], changed: Collection[str]) -> Iterator[Variant]:

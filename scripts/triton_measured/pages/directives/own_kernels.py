@@ -25,11 +25,10 @@ COLUMNS = {
 
 @directive
 def printed(page: Page, command: str) -> Markup:
-    record = _record(page.project)
-    if command not in record["printed"]:
+    texts = _record(page.project)["printed"]
+    if command not in texts:
         raise ProjectError(f"{RECORD} has no such command; see tests/testing/own_record.py")
-    origin = f"Recorded on the CPU, Triton {record['triton']}"
-    return output_figure(f"$ {command}", origin, record["printed"][command].rstrip("\n"))
+    return output_figure(f"$ {command}", _origin(page.project), texts[command].rstrip("\n"))
 
 
 @directive
@@ -37,9 +36,10 @@ def catches(page: Page) -> Markup:
     links = _entries(page.project)
     rows = []
     for name, found in _record(page.project)["catches"].items():
-        link = tag("a", f"{name}.py", href=page.site_root + links[name])
+        link = tag("a", name.replace("_", " "), href=page.site_root + links[name])
         rows.append(row(link, [_cell(found[column]) for column in COLUMNS]))
-    return table(["Wrong file", *COLUMNS.values()], rows, "What each catches", "tm-catches")
+    grid = table(["Wrong file", *COLUMNS.values()], rows, "What each tool catches", "tm-catches")
+    return tag("figure", grid, tag("figcaption", _origin(page.project)), class_="tm-figure")
 
 
 @inline_function
@@ -55,6 +55,10 @@ def _record(project: Project) -> Any:
         return json.loads((project.root / RECORD).read_bytes())
     except (OSError, ValueError) as error:
         raise ProjectError(f"{RECORD}: missing or damaged record: {error}") from error
+
+
+def _origin(project: Project) -> str:
+    return f"Recorded on the CPU, Triton {_record(project)['triton']}"
 
 
 def _entries(project: Project) -> dict[str, str]:
