@@ -1,11 +1,9 @@
 """A lesson's own files, what was recorded of them, and the table of catches."""
 
-import json
-
 import pytest
 from rendering import read, render
 
-from triton_measured.pages.directives.own_kernels import COLUMNS, RECORD
+from triton_measured.records import own_kernels
 from triton_measured.records.errors import ProjectError
 
 
@@ -14,9 +12,8 @@ def lesson(toy):
     toy.write("docs/lesson/draft.py", '"""WRONG ON PURPOSE: it is."""\n\nx = 1\n')
     toy.write("docs/lesson/final.py", "x = 2\n")
     toy.write("docs/pitfalls/wrong-results.md", "\n## A {#a}\n::: code no_mask f highlight=fault\n")
-    catches = {"no_mask": dict.fromkeys(COLUMNS) | {"assert_matches": "x <all> negative"}}
-    record = {"triton": "3.9", "printed": {"python a.py": "1 < 2\n"}, "catches": catches}
-    toy.write(RECORD, json.dumps(record))
+    catches = {"no_mask": {"assert_matches": "x <all> negative"}}
+    own_kernels.save(toy.project, own_kernels.OwnKernels("3.9", {"python a.py": "1 < 2"}, catches))
     return toy
 
 

@@ -6,9 +6,8 @@ import shlex
 from pathlib import Path
 
 import forks
-from triton_measured.pages.directives.own_kernels import RECORD
+from triton_measured.records import own_kernels
 from triton_measured.records.project import Project
-from triton_measured.records.storage import write_whole
 from triton_measured.tritons import environment
 
 PROJECT, TRITON = Project.locate(), "3.9"
@@ -66,18 +65,12 @@ def catches():
     }
     names = columns["assert_matches"]
     assert all(found.keys() <= names.keys() for found in columns.values())
-    return {name: {column: found.get(name) for column, found in columns.items()} for name in names}
-
-
-def recorded():
-    return json.loads((PROJECT.root / RECORD).read_bytes())
+    return {
+        n: {column: found[n] for column, found in columns.items() if found.get(n)} for n in names
+    }
 
 
 if __name__ == "__main__":
-    record = {
-        "triton": TRITON,
-        "printed": {command: printed(command) for command in commands()},
-        "catches": catches(),
-    }
-    write_whole(PROJECT.root / RECORD, json.dumps(record, indent=1, ensure_ascii=False) + "\n")
-    print(f"wrote {RECORD}")
+    transcripts = {command: printed(command) for command in commands()}
+    own_kernels.save(PROJECT, own_kernels.OwnKernels(TRITON, transcripts, catches()))
+    print(f"wrote {own_kernels.path(PROJECT).relative_to(PROJECT.root)}")

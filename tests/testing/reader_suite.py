@@ -335,6 +335,27 @@ def test_a_table_of_pointers():
     assert_matches(copy, torch.clone, torch.randn(5), vary="values")
 
 
+@triton.jit
+def unfilled_kernel(x_ptr, out_ptr, n, ALLOWED: tl.constexpr):
+    offsets = tl.arange(0, 8)
+    if ALLOWED:
+        x = tl.load(x_ptr + offsets, mask=offsets < n)  # check: allow undefined
+    else:
+        x = tl.load(x_ptr + offsets, mask=offsets < n)
+    tl.store(out_ptr, tl.sum(x))
+
+
+def test_a_comment_allows_a_fault_as_it_does_for_check():
+    def total(x, allowed):
+        out = x.new_empty(())
+        unfilled_kernel[(1,)](x, out, len(x), allowed)
+        return out
+
+    functions = total, lambda x, allowed: x.sum()
+    assert_matches(*functions, torch.randn(5), True, vary=())
+    assert "#no-other" in complaint(*functions, torch.randn(5), False, vary=())
+
+
 def test_torch_is_as_it_was_afterwards():
     before = torch.empty, torch.empty_like, torch.Tensor.new_empty, torch.get_rng_state()
     complaint(scale, torch.clone, torch.ones(4))

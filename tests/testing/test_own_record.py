@@ -4,9 +4,11 @@ import re
 
 import own_record
 import pytest
-from own_record import PROJECT, recorded
+from own_record import PROJECT
 
-REWRITE = "run: PYTHONPATH=tests python tests/testing/own_record.py"
+from triton_measured.records import own_kernels
+
+RECORDED, REWRITE = own_kernels.load(PROJECT), f"run: {own_kernels.REMEDY}"
 TOPICS = [
     name
     for name, topic in PROJECT.topics.items()
@@ -34,16 +36,16 @@ for subject in load_subjects(Project.locate().topics[sys.argv[1]]):
 
 
 def test_the_record_has_what_the_pages_show():
-    assert list(recorded()["printed"]) == own_record.commands(), REWRITE
+    assert list(RECORDED.printed) == own_record.commands(), REWRITE
 
 
 @pytest.mark.parametrize("command", own_record.commands())
 def test_the_lesson_prints_what_is_recorded(command):
-    assert own_record.printed(command) == recorded()["printed"][command], REWRITE
+    assert own_record.printed(command) == RECORDED.printed[command], REWRITE
 
 
 def test_the_lesson_tells_the_story_of_its_transcripts():
-    passes, checked, checked_again, fails, final = recorded()["printed"].values()
+    passes, checked, checked_again, fails, final = RECORDED.printed.values()
     assert passes == "It matches PyTorch.\n"
     assert "fault: undefined" in checked
     assert "No fault found" in checked_again
@@ -62,7 +64,7 @@ def test_the_lesson_runs_under_check_too():
 
 
 def test_the_table_of_catches_is_what_happens():
-    assert own_record.catches() == recorded()["catches"], REWRITE
+    assert own_record.catches() == RECORDED.catches, REWRITE
 
 
 def test_the_table_credits_only_a_files_own_fault():

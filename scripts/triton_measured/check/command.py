@@ -57,7 +57,7 @@ def check(
     for finding in sorted(findings, key=lambda finding: finding.level != "fault"):
         firsts.setdefault((finding.place, finding.kind), finding)
     for _, finding in sorted(firsts.items()):
-        (outcome.allowed if _is_allowed(finding) else outcome.findings).append(finding)
+        (outcome.allowed if is_allowed(finding) else outcome.findings).append(finding)
     return outcome
 
 
@@ -146,7 +146,7 @@ def _compile(jobs: list[Job], targets: list[str]) -> dict[int, dict[str, Built]]
     return built
 
 
-def _is_allowed(finding: Finding) -> bool:
+def is_allowed(finding: Finding) -> bool:
     """Whether a comment such as `# check: allow race, undefined` covers its line."""
     kinds = []
     for number, text in enumerate(linecache.getlines(finding.place.file), 1):

@@ -11,6 +11,8 @@ import triton
 from torch import Tensor
 from torch.utils import _pytree as pytree
 
+from triton_measured.check.command import is_allowed
+from triton_measured.check.findings import Finding, Place
 from triton_measured.inputs import Inputs
 from triton_measured.testing.agreement import (
     Failure,
@@ -22,7 +24,7 @@ from triton_measured.testing.agreement import (
 from triton_measured.testing.example import Example, Tensors
 from triton_measured.testing.variants import EXAMPLE, GRADIENT, Variant, laid_out
 from triton_measured.trace.as_compiled import as_compiled
-from triton_measured.trace.faults import faults
+from triton_measured.trace.faults import faults, unwritten
 from triton_measured.trace.tracer import Launch, trace
 from triton_measured.verify.accuracy import Mismatch, Skipped
 from triton_measured.verify.guards import guarded_allocations
@@ -83,8 +85,8 @@ class Judge:
         try:
             self._compare(results, fresh, drawn, variant)
         except Failure as failure:
-            if failure.symptom != "shape":
-                failure.fault = next(iter(faults(launches)), None)  # an output with holes
+            if failure.symptom == "not finite":
+                failure.fault = next(unwritten(launches), None)
             raise
         return results
 
@@ -242,7 +244,8 @@ def _upstream(name: str, output: Tensor, variant: Variant) -> Tensor:
 
 def _require_no_fault(launches: list[Launch]) -> None:
     for fault in faults(launches, outputs=()):
-        raise Failure(fault.kind, "", fault)
+        if not is_allowed(Finding("fault", fault.kind, Place(fault.file, fault.line), "", "")):
+            raise Failure(fault.kind, "", fault)
 
 
 def _is_refusal(error: Exception) -> bool:

@@ -1,8 +1,6 @@
-"""What `check` and `assert_matches` said of files that stand for a reader's own."""
+"""The transcripts of the lesson on a reader's own kernel, and the table of catches."""
 
-import json
 import re
-from typing import Any
 
 from markupsafe import Markup
 
@@ -11,11 +9,11 @@ from triton_measured.pages.markup import Content, beneath, row, table, tag
 from triton_measured.pages.measurements import Measurements
 from triton_measured.pages.page import Page
 from triton_measured.pages.registry import directive, inline_function
+from triton_measured.records import own_kernels
 from triton_measured.records.errors import ProjectError
 from triton_measured.records.project import Project
 from triton_measured.records.source import read_source
 
-RECORD = "results/own-kernels.json"
 COLUMNS = {
     "check, harmless": [tag("code", "check"), ", on a harmless input"],
     "check, revealing": [tag("code", "check"), ", on a revealing input"],
@@ -25,9 +23,9 @@ COLUMNS = {
 
 @directive
 def printed(page: Page, command: str) -> Markup:
-    texts = _record(page.project)["printed"]
+    texts = own_kernels.load(page.project).printed
     if command not in texts:
-        raise ProjectError(f"{RECORD} has no such command; see tests/testing/own_record.py")
+        raise ProjectError(f"no such command is recorded; run {own_kernels.REMEDY}")
     return output_figure(f"$ {command}", _origin(page.project), texts[command].rstrip("\n"))
 
 
@@ -35,9 +33,9 @@ def printed(page: Page, command: str) -> Markup:
 def catches(page: Page) -> Markup:
     links = _entries(page.project)
     rows = []
-    for name, found in _record(page.project)["catches"].items():
+    for name, found in own_kernels.load(page.project).catches.items():
         link = tag("a", name.replace("_", " "), href=page.site_root + links[name])
-        rows.append(row(link, [_cell(found[column]) for column in COLUMNS]))
+        rows.append(row(link, [_cell(found.get(column)) for column in COLUMNS]))
     grid = table(["Wrong file", *COLUMNS.values()], rows, "What each tool catches", "tm-catches")
     return tag("figure", grid, tag("figcaption", _origin(page.project)), class_="tm-figure")
 
@@ -46,19 +44,12 @@ def catches(page: Page) -> Markup:
 def files_caught(measurements: Measurements, column: str = "") -> int:
     if column and column not in COLUMNS:
         raise ProjectError(f"no column {column!r}; there are: {list(COLUMNS)}")
-    files = _record(measurements.project)["catches"].values()
-    return sum(not column or bool(found[column]) for found in files)
-
-
-def _record(project: Project) -> Any:
-    try:
-        return json.loads((project.root / RECORD).read_bytes())
-    except (OSError, ValueError) as error:
-        raise ProjectError(f"{RECORD}: missing or damaged record: {error}") from error
+    files = own_kernels.load(measurements.project).catches.values()
+    return sum(not column or column in found for found in files)
 
 
 def _origin(project: Project) -> str:
-    return f"Recorded on the CPU, Triton {_record(project)['triton']}"
+    return f"Recorded on the CPU, Triton {own_kernels.load(project).triton}"
 
 
 def _entries(project: Project) -> dict[str, str]:
