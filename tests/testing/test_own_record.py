@@ -26,7 +26,7 @@ from triton_measured.verify.trial import Trial
 
 for subject in load_subjects(Project.locate().topics[sys.argv[1]]):
     spec = subject.spec
-    if spec.role in ("copy", "step") and not unmet_need(subject, "interpreted"):
+    if spec.role in sys.argv[2:] and not unmet_need(subject, "interpreted"):
         case = spec.cases[0]
         dtype = [dtype for dtype in case.dtypes if dtype in spec.dtypes][-1]
         trial = Trial(spec.operation, case, Inputs(case.name, dtype, "cpu"), spec.differentiable)
@@ -73,7 +73,10 @@ def test_the_table_credits_only_a_files_own_fault():
 
 
 @pytest.mark.parametrize("topic", TOPICS)
-def test_no_alarm_on_our_own_files(topic):
-    done = own_record.run("-c", ON_A_TOPIC, topic, interpret=True)
+def test_no_alarm_on_our_own_files(topic, request):
+    """Where there is a file to copy, the steps towards it wait for --slow."""
+    has_copy = any(snippet.role == "copy" for snippet in PROJECT.topics[topic].snippets)
+    roles = ["copy"] if has_copy and not request.config.getoption("slow") else ["copy", "step"]
+    done = own_record.run("-c", ON_A_TOPIC, topic, *roles, interpret=True)
     assert done.returncode == 0, done.stderr
     assert min(map(int, done.stdout.split())) >= 10
