@@ -27,9 +27,19 @@ def test_cpu_tensors_need_the_interpreter(late):
     )
     done = forks.python("-c", code, env=environment(None, interpret=False))
     assert done.stderr.splitlines()[-1] == (
-        "ValueError: the inputs are on the CPU: move them to a GPU, or set TRITON_INTERPRET=1 "
-        "before Triton is first imported"
+        "ValueError: there is no GPU: set TRITON_INTERPRET=1 before Triton is imported"
     )
+
+
+def test_with_a_gpu_an_example_on_the_cpu_is_tried_there():
+    code = (
+        "import torch; from unittest import mock; from triton_measured.testing import *\n"
+        "torch.cuda.is_available = lambda: True\n"
+        "def stop(x, device, *_, **__): raise SystemExit(print(device))\n"
+        "mock.patch('triton_measured.testing.variants.laid_out', stop).start()\n"
+        "assert_matches(torch.exp, torch.exp, torch.ones(3))"
+    )
+    assert forks.output("-c", code, env=environment(None, interpret=False)) == "cuda\n"
 
 
 def test_importing_it_loads_no_mkdocs_and_no_pytest():

@@ -23,6 +23,7 @@ class Example:
         paths, self._structure = pytree.tree_flatten_with_path(named)
         self._leaves = {f"{path[0].key}{pytree.keystr(path[1:])}": leaf for path, leaf in paths}  # type: ignore[attr-defined]
         self.given = {name: x for name, x in self._leaves.items() if isinstance(x, Tensor)}
+        self.devices = {name: x.device for name, x in self.given.items()}  # to be tried on
         # On the CPU, they can still be shown after a kernel has crashed the GPU.
         self.values = {name: x.detach().cpu() for name, x in self.given.items()}
         self.sizes = list(dict.fromkeys(n for x in self.given.values() for n in x.shape if n > 1))

@@ -79,7 +79,7 @@ def assert_matches(
     example = Example(function, inputs, keywords)
     changed = [name for one in overwrites if one != "gradient" for name in example.tensors_of(one)]
     changed += [GRADIENT] * ("gradient" in overwrites)
-    judge = Judge(function, reference, example, changed, tolerance, off_by, _can_trace(example))
+    judge = Judge(function, reference, example, changed, tolerance, off_by, _place(example))
     named = function.func if isinstance(function, partial) else function
     name = getattr(named, "__name__", "<lambda>").replace("<lambda>", "The function")
     report, variant, occasion = Report(name), EXAMPLE, ""
@@ -122,18 +122,18 @@ def _as_list(given: Any) -> list[Any]:
     return [given] if isinstance(given, str | int) else list(given)
 
 
-def _can_trace(example: Example) -> bool:
+def _place(example: Example) -> bool:
+    """Send an example that is on the CPU to where kernels run. True if that is the interpreter."""
     if not example.given:
         raise TypeError("assert_matches needs an example: pass the tensors after the two functions")
     # Triton's own functions show which mode it was imported in.
     is_interpreted = triton.knobs.runtime.interpret and not isinstance(tl.sum, triton.JITFunction)
     on_cpu = all(x.device.type == "cpu" for x in example.given.values())
     if on_cpu and not is_interpreted:
-        raise ValueError(
-            "the inputs are on the CPU: move them to a GPU, or set TRITON_INTERPRET=1 before "
-            "Triton is first imported"
-        )
-    return on_cpu
+        if not torch.cuda.is_available():
+            raise ValueError("there is no GPU: set TRITON_INTERPRET=1 before Triton is imported")
+        example.devices = dict.fromkeys(example.devices, torch.device("cuda"))
+    return on_cpu and is_interpreted
 
 
 def _pinned(judge: Judge, number: int, variant: Variant) -> tuple[Tensors, int]:

@@ -53,7 +53,7 @@ class Variant:
             x = _resized(name, example.values[name], self.sizes)
             if change in VALUES:
                 x = VALUES[change](x.double(), x.double()[x.isfinite()].abs().mean()).to(x.dtype)
-            device = torch.device("cpu") if on_cpu else given.device
+            device = torch.device("cpu") if on_cpu else example.devices[name]
             built[name] = laid_out(x, device, change, like=given)
         return built
 
