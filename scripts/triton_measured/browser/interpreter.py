@@ -15,6 +15,7 @@ from triton.runtime import interpreter
 from triton.runtime.errors import InterpreterError
 
 from triton_measured.browser.refusals import Refused
+from triton_measured.browser.torch.tensor import Tensor
 from triton_measured.trace.as_compiled import as_compiled
 
 MOST_PROGRAMS = 4096  # in one launch
@@ -114,7 +115,14 @@ def _called_with_no_grid(kernel: Any, *_: object, **__: object) -> None:
 
 
 def _in_place(executor: Any, arguments: Any, options: dict[str, Any]) -> tuple[Any, Any]:
-    for name, value in (dict(zip(executor.arg_names, arguments, strict=False)) | options).items():
+    named = dict(zip(executor.arg_names, arguments, strict=False)) | options
+    has_gpu = any(isinstance(value, Tensor) and value.is_cuda for value in named.values())
+    for name, value in named.items():
+        if has_gpu and isinstance(value, Tensor) and not value.is_cuda and value.shape.numel():
+            raise _explained(
+                ValueError("Pointer argument cannot be accessed from Triton (cpu tensor?)"),
+                f"{name} is on the CPU. Give that tensor the device of the others.",
+            )
         if isinstance(value, np.ndarray) and not hasattr(value, "data_ptr"):
             raise TypeError(f"{name} is a plain NumPy array; pass torch.from_numpy of it")
     return arguments, options

@@ -18,6 +18,7 @@ _STRETCH = 2**40  # bytes
 _allocations: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 _stretch_of: dict[int, int] = {}  # by the id of a living allocation
 _unused = itertools.count(1)
+_blank: set[int] = set()  # the stretches that had unwritten elements when they got their address
 
 
 def address_of(array: Array) -> int:
@@ -26,6 +27,8 @@ def address_of(array: Array) -> int:
     if id(owner) not in _stretch_of:
         stretch = _stretch_of[id(owner)] = next(_unused)
         _allocations[stretch] = owner
+        if _unwritten_in(owner).any():
+            _blank.add(stretch)
         weakref.finalize(owner, _stretch_of.pop, id(owner), None)
     return _stretch_of[id(owner)] * _STRETCH + _start(array) - _start(owner)
 
@@ -38,9 +41,17 @@ def unwritten(shape: int | Sequence[int], dtype: np.dtype[Any]) -> Array:
 def is_unwritten(address: int) -> bool:
     """Whether the allocation at a kernel's address holds only what `unwritten` put there."""
     found = _allocations.get(address // _STRETCH)
-    if found is None or found.dtype == bool:
-        return False
-    return np.array_equal(found, unwritten(found.shape, found.dtype), equal_nan=True)
+    return found is not None and found.dtype != bool and bool(_unwritten_in(found).all())
+
+
+def began_unwritten(address: int) -> bool:
+    """Whether the allocation held any of that when a kernel first saw it."""
+    return address // _STRETCH in _blank
+
+
+def _unwritten_in(array: Array) -> Array:
+    found = np.isnan(array) if array.dtype.kind == "f" else array == unwritten((), array.dtype)
+    return np.asarray(found)
 
 
 def locate(

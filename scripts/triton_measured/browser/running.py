@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from triton_measured.browser import memory, notes, source
 from triton_measured.browser.isolation import names_restored
 from triton_measured.trace.faults import Fault, faults
@@ -20,6 +22,10 @@ _STRAY = (
     "Addresses outside every tensor were skipped here, as if masked. "
     "A GPU would read or overwrite whatever lies there."
 )
+_FROM_INTEGER = (
+    "The page cannot follow a pointer that is made from an integer, so those loads and stores were "
+    "skipped and the results are wrong. The command triton-measured check can."
+)
 
 
 def run(code: str, request: Data) -> Data:
@@ -34,12 +40,10 @@ def run(code: str, request: Data) -> Data:
         except BaseException as raised:
             if not (isinstance(raised, SystemExit) and raised.code in (None, 0)):
                 error = source.describe(raised)
-    found = faults(launches)
-    if error is None:
-        found += [f for f in faults(launches, _forgotten(launches)) if f.kind == "unwritten"]
+    found = faults(launches, _outputs(launches) | (set() if error else _forgotten(launches)))
     drawn = pictures(launches)
-    if any(access.stray.any() for launch in launches for access in launch.accesses):
-        notes.add(_STRAY)
+    for access in (a for launch in launches for a in launch.accesses if a.stray.any()):
+        notes.add(_FROM_INTEGER if access.source == "integer" else _STRAY)
     drawn["note"] = " ".join([*notes.take(), drawn["note"]]).strip()
     drawn["touched"] = any(launch.accesses for launch in launches)
     return {"error": error, "faults": [describe_fault(fault) for fault in found], **drawn}
@@ -62,6 +66,22 @@ def pictures(launches: Sequence[Launch]) -> Data:
         "pictures": [picture(x) | {"launch": n} for n, x in drawn],
         "note": note if len(drawn) < len(busy) else "",
     }
+
+
+def _outputs(launches: Sequence[Launch]) -> set[Buffer]:
+    """Tensors that are stored to before they are read. One that already held values may be meant to
+    keep some, as a cache is, so it counts only if the stores fill it from its start with no gap.
+    """
+    touches = [(x.buffers[a.tensor], a) for x in launches for a in x.accesses if a.tensor]
+    first_kinds = {buffer: access.kind for buffer, access in reversed(touches)}
+
+    def has_no_gap(buffer: Buffer) -> bool:
+        stores = [a.addresses[a.mask] for b, a in touches if b == buffer and a.kind != "load"]
+        offsets = (np.unique(np.concatenate(stores)) - buffer.address) // buffer.itemsize
+        return np.array_equal(offsets, np.arange(offsets.size))
+
+    stored = (buffer for buffer, kind in first_kinds.items() if kind == "store")
+    return {b for b in stored if memory.began_unwritten(b.address) or has_no_gap(b)}
 
 
 def _forgotten(launches: Sequence[Launch]) -> set[Buffer]:

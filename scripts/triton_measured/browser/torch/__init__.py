@@ -13,6 +13,7 @@ from triton_measured.browser.torch import (  # noqa: F401 (importing them offers
     autograd,
     calls,
     functional,
+    modules,
     printing,
     products,
     testing,

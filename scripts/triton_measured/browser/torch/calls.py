@@ -48,6 +48,7 @@ def _guarded(path: str, real: Callable[..., Any]) -> Callable[..., Any]:
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     positional = [each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL]
     takes_many = any(each.kind is each.VAR_POSITIONAL for each in positional)
+    required = [p.name for p in positional if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
 
     @functools.wraps(real)
     def call(*arguments: Any, **given: Any) -> Any:
@@ -58,6 +59,9 @@ def _guarded(path: str, real: Callable[..., Any]) -> Callable[..., Any]:
                 raise Missing(f"{path}(…, {name}=…)")
         if len(arguments) > len(positional) and not takes_many:
             raise Missing(f"{path} with {len(arguments)} positional arguments")
+        for name in required[len(arguments) :]:
+            if name not in options:
+                raise Missing(f"{path} without {name}")
         with np.errstate(all="ignore"):  # PyTorch overflows in silence
             answer = real(*arguments, **options)
         if out is None:

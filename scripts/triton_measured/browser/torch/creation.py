@@ -70,7 +70,7 @@ def _new(
         raise Missing(f"{name}=… for a new tensor")
     keeps = like is not None and memory_format == PRESERVE
     strides = layout.preserved(shape, like.stride()) if like is not None and keeps else None
-    place = devices.resolved(device, devices.CPU if like is None else like.device)
+    place = devices.resolved(device, None if like is None else like.device)
     x = allocate(shape, usual if dtype is None else dtype, place, strides)
     if values is not None:
         write(x, values)

@@ -41,12 +41,32 @@ class Device:
         index = "" if self.index is None else f", index={self.index}"
         return f"device(type={self.type!r}{index})"
 
+    def __enter__(self) -> "Device":
+        self._before = get_default_device()
+        set_default_device(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        set_default_device(self._before)
+
 
 CPU, GPU = Device("cpu"), Device("cuda", 0)
+_default = CPU
 
 
-def resolved(device: Any, default: Device = CPU) -> Device:
-    asked = default if device is None else Device(device)
+@function()
+def set_default_device(device: Any) -> None:
+    global _default
+    _default = resolved(device, CPU)
+
+
+@function()
+def get_default_device() -> Device:
+    return _default
+
+
+def resolved(device: Any, default: Device | None = None) -> Device:
+    asked = (default or _default) if device is None else Device(device)
     if asked.type not in ("cpu", "cuda") or asked.index:
         raise Missing(f"device {str(asked)!r}")
     return CPU if asked.type == "cpu" else GPU
@@ -78,7 +98,8 @@ _answer("current_device", 0)
 _answer("get_device_name", PROPERTIES.name)
 _answer("get_device_capability", (PROPERTIES.major, PROPERTIES.minor))
 _answer("get_device_properties", PROPERTIES)
-_answer("synchronize set_device empty_cache", None)
+_answer("synchronize set_device empty_cache reset_peak_memory_stats", None)
+_answer("memory_allocated max_memory_allocated", math.nan)
 _answer("device device_of", contextlib.nullcontext())
 _answer("is_compiling", False, "torch.compiler")
 _answer("set_float32_matmul_precision", None, "torch")

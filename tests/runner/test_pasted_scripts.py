@@ -15,12 +15,15 @@ SCRIPTS = {
     "softmax": ("True\n", [notes.NOT_COMPILED]),
     "matmul": ("True\n{'TILE': 64, 'STEP': 32} False\n", [notes.AUTOTUNED]),
     "layer_norm": ("True\nTrue cuda:0\n", []),
+    "module": ("True False cuda:0 cpu cuda:0\ntorch.float16 torch.int64 torch.float32\n", []),
 }
 LACKING = {
     "torch.fft.fft(x)": "torch.fft",
     "torch.nn.functional.conv2d(x, x)": "torch.nn.functional.conv2d",
     "torch.nn.Linear(2, 2)": "torch.nn.Linear",
-    "torch.cuda.memory_allocated()": "torch.cuda.memory_allocated",
+    "torch.cuda.memory_summary()": "torch.cuda.memory_summary",
+    "x.type()": "Tensor.type without dtype",
+    "torch.nn.Module().state_dict()": "Module.state_dict",
     "x.sum().backward()": "Tensor.backward",
     "x.astype('int32')": "Tensor.astype",
     "x.var(ddof=1)": "Tensor.var(…, ddof=…)",
@@ -30,7 +33,7 @@ LACKING = {
     "x.to('mps')": "device 'mps'",
     "import torch.distributed as dist": "torch.distributed",
     "from torch.utils.cpp_extension import load": "torch.utils",
-    "from torch.nn import Module": "torch.nn.Module",
+    "from torch.nn import Conv2d": "torch.nn.Conv2d",
 }
 MISTAKES = {
     "x + x.cpu()": "Expected all tensors to be on the same device",
@@ -39,12 +42,30 @@ MISTAKES = {
 }
 WITNESS = "print(torch.randn(2) / 3, torch.is_grad_enabled(), torch.ones(1).sum(), x.device)"
 VANDAL = """\
-torch.manual_seed(5), torch.set_printoptions(precision=1)
+torch.manual_seed(5), torch.set_printoptions(precision=1), torch.set_default_device("cuda")
 guard = torch.no_grad()
 guard.__enter__()
 torch.ones = torch.Tensor.sum = None
 """
+SCATTER = """\
+import triton, triton.language as tl
+
+@triton.jit
+def put(x_ptr, out_ptr, slot, IS_TABLE: tl.constexpr = False):
+    if IS_TABLE:
+        out_ptr = tl.load(out_ptr).to(tl.pointer_type(tl.float32))
+    tl.store(out_ptr + slot, tl.load(x_ptr))
+
+"""
+LAUNCHES = {
+    "into a cache": "put[(1,)](x, torch.zeros_like(x), 2)",
+    "into an empty tensor": "put[(1,)](x, torch.empty_like(x), 2)",
+    "short of the end": "put[(1,)](x, torch.zeros_like(x), 0)",
+    "into the host": "put[(1,)](x, torch.zeros(1), 0)",
+    "through a table": "put[(1,)](x, torch.tensor([(y := x * 2).data_ptr()]).cuda(), 0, True)",
+}
 LINES = {"vandal": VANDAL, "witness": WITNESS, **{line: line for line in LACKING | MISTAKES}}
+LINES |= {name: SCATTER + launch for name, launch in LAUNCHES.items()}
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +94,20 @@ def test_what_the_stand_in_lacks_gets_one_message(results, line):
 @pytest.mark.parametrize("line", MISTAKES)
 def test_a_mistake_with_devices_fails_as_on_a_gpu(results, line):
     assert MISTAKES[line] in results[line]["error"]["message"]
+
+
+def test_a_tensor_that_held_values_may_keep_some(results):
+    names = "into a cache", "into an empty tensor", "short of the end"
+    kinds = [[fault["kind"] for fault in results[name]["faults"]] for name in names]
+    assert kinds == [[], ["unwritten"], ["unwritten"]]
+
+
+def test_a_tensor_left_on_the_cpu_is_named(results):
+    assert results["into the host"]["error"]["advice"].startswith("out_ptr is on the CPU.")
+
+
+def test_the_page_admits_that_it_cannot_follow_a_table_of_pointers(results):
+    assert "results are wrong" in results["through a table"]["note"]
 
 
 def test_no_run_changes_the_next_ones_torch(results):
