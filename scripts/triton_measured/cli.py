@@ -232,7 +232,7 @@ def _check(project: Project, arguments: argparse.Namespace) -> int:
     try:
         _require_kernel_libraries("check")
         file = arguments.file.expanduser()
-        outcome = check(file, arguments.arguments, arguments.target, arguments.timeout)
+        outcome = check(file, arguments.arguments, arguments.target, arguments.timeout, _warn)
     except (ProjectError, OSError) as error:
         _warn(str(error))
         return NOT_CHECKED

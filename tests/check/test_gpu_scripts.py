@@ -134,6 +134,70 @@ def test_tensors_behave_as_on_a_card(check, script):
     assert check(file, targets=[]).findings == []
 
 
+def test_a_script_with_modules_prints_what_it_does_in_the_page(check, capfd):
+    assert check(SCRIPTS.parents[1] / "runner/gpu_scripts/module.py", targets=[]).findings == []
+    printed = "True False cuda:0 cpu cuda:0\ntorch.float16 torch.int64 torch.float32\n"
+    assert capfd.readouterr().out == printed
+
+
+def test_a_tensor_left_on_the_host_says_so_and_cannot_be_launched_on(check, script):
+    file = script("""
+        @triton.jit
+        def copy(x_ptr, out_ptr):
+            tl.store(out_ptr, tl.load(x_ptr))
+
+        host, x = torch.ones(1), torch.ones(1, device="cuda")
+        for there in host, (x * 2).cpu(), x.to("cpu"), host[:], torch.ones_like(host):
+            assert there.device.type == "cpu" and not there.is_cuda and there.cpu() is there
+        for reachable in host.to(x), host.type_as(x * 2), host.pin_memory(), x.new_ones(1):
+            copy[(1,)](x, reachable)
+        copy[(1,)](x, torch.ones(1, pin_memory=True))
+        copy[(1,)](x, torch.empty(x.shape))
+    """)
+    (finding,) = check(file, targets=[]).findings
+    assert (finding.level, finding.place.line) == ("fault", len(file.read_text().splitlines()))
+    assert finding.message.startswith("out_ptr is on the CPU")
+
+
+def test_references_in_16_bits_are_added_up_in_fp32(check, script):
+    file = script("""
+        add_one[(1,)](torch.zeros(1, device="cuda"))
+        x, upstream = torch.randn(2, 4000, 16, device="cuda", dtype=torch.float16)
+        norm = torch.nn.LayerNorm(16).cuda().half()
+        norm(x).backward(upstream)
+        torch.testing.assert_close(norm.bias.grad, upstream.double().sum(0).half())
+        assert torch.equal(x.T @ x, (x.T.float() @ x.float()).half())
+    """)
+    assert check(file, targets=[]).findings == []
+
+
+def test_a_printed_comparison_that_fails_by_rounding_is_explained(check, script):
+    file = script("""
+        add_one[(1,)](x := torch.full((1,), 1024.0, device="cuda", dtype=torch.float16))
+        print(torch.allclose(x, x - 1, atol=0.01, rtol=0))
+    """)
+    assert [(f.level, f.kind) for f in check(file, targets=[]).findings] == [
+        ("advice", "assertion")
+    ]
+
+
+@pytest.mark.parametrize("triton", TRITON_VERSIONS)
+@pytest.mark.parametrize("length", [3, 4])
+def test_a_table_of_pointers_is_followed(check, script, triton, length):
+    file = script(f"""
+        @triton.jit
+        def each(table_ptr):
+            x_ptr = tl.load(table_ptr + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+            tl.store(x_ptr + tl.arange(0, 4), tl.load(x_ptr + tl.arange(0, 4)) + 1)
+
+        alone, rows = torch.zeros({length}, device="cuda"), torch.zeros(2, 4, device="cuda")
+        each[(2,)](torch.tensor([alone.data_ptr(), rows[1].data_ptr()], device="cuda"))
+        assert alone.tolist() == [1] * {length} and rows.sum(1).tolist() == [0, 4]
+    """)
+    overrun = [("not checked", "interpreter")]
+    assert serious(check(file, triton=triton, targets=[])) == overrun * (length == 3)
+
+
 def test_what_the_pretend_card_cannot_do_is_a_gap(check, script):
     file = script("""
         x, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()

@@ -122,6 +122,49 @@ def test_a_large_launch_is_traced_in_part_and_the_script_goes_on(check, script, 
     assert "and 1 only in part" in describe(outcome)
 
 
+UPDATES = """
+@triton.jit
+def update(out_ptr, HOW: tl.constexpr):
+    if HOW == "add":
+        tl.atomic_add(out_ptr, 1)
+    elif HOW == "exchange":
+        tl.atomic_xchg(out_ptr, 1)
+    elif HOW == "store first":
+        tl.store(out_ptr, 0)
+        tl.atomic_add(out_ptr, 1)
+    else:
+        tl.store(out_ptr, tl.where(HOW == "load", tl.load(out_ptr), 0) + 1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("launches", "line"),
+    [
+        ("update[(2,)](torch.empty(1), 'add')", NEXT + 3),
+        ("update[(2,)](torch.empty(2, dtype=torch.int32).cuda()[1:], 'add')", NEXT + 3),
+        ("update[(1,)](torch.empty(1), 'load')", NEXT + 10),
+        ("kernel[(100 // 128,)](torch.ones(100), torch.empty(100), 100)", 5),
+        ("kernel[(1,)](torch.ones(128).cuda(), torch.empty(128).cuda(), 128)", 8),
+        (
+            "update[(1,)](torch.empty(1).zero_(), 'add'), double(torch.ones(0))\n"
+            "update[(1,)](torch.empty(1, dtype=torch.int32), 'exchange')\n"
+            "update[(1,)](torch.empty(1), 'store first'), update[(1,)](torch.empty(1), 'drop')",
+            None,
+        ),
+    ],
+)
+def test_what_torch_empty_left_must_not_stay_or_be_built_on(check, script, launches, line):
+    outcome = check(script(UPDATES + launches), targets=[])
+    assert found(outcome) == [(line, "fault", "unwritten")] * bool(line)
+
+
+def test_a_sample_says_whether_only_time_was_short():
+    for programs, is_short_of_time in (50, True), (50_000, False):
+        sampler = Sampler(seconds=0)
+        assert len(list(sampler((programs, 1, 1), {"programs": 1}))) < programs
+        assert sampler.is_short_of_time == is_short_of_time
+
+
 def test_a_sample_has_the_corners_of_any_grid_and_no_program_twice():
     for seed in range(100):
         grid = tuple(random.Random(seed).choices([1, 2, 3, 50, 1000], k=3))

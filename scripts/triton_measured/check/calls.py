@@ -57,7 +57,7 @@ class Call:
     @property
     def settings(self) -> str:
         shown = {n: v for n, v in self.constants.items() if isinstance(v, int | float | str)}
-        return ", ".join(f"{n}={v}" for n, v in shown.items() if (n, v) != ("num_ctas", 1))
+        return ", ".join(f"{n}={v!r}" for n, v in shown.items() if (n, v) != ("num_ctas", 1))
 
     def obstacles(self) -> Iterator[str]:
         """What keeps the compiler from knowing that addresses are multiples of 16."""

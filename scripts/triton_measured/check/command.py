@@ -6,7 +6,7 @@ import os
 import re
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,6 +19,7 @@ from triton_measured.tritons import environment
 
 GRACE_S = 15  # for the script's process to start, and to wind up after its own time limit
 COMPILE_LIMIT_S = 180  # for one job
+MANY_COMPILATIONS = 40
 
 Event = TypeVar("Event")
 
@@ -28,6 +29,7 @@ def check(
     arguments: Sequence[str] = (),
     targets: Sequence[str] | None = None,
     seconds: int = 60,
+    say: Callable[[str], object] = len,
 ) -> Summary:
     """Every card in `targets` must take every launch. With None, one of the usual cards must."""
     _require_script(file)
@@ -44,6 +46,9 @@ def check(
         )
         # A script that suits its launches to the card runs again for each one that was named.
         count = 1 if targets and seen.model else len(waiting)
+        if len(jobs) * count > MANY_COMPILATIONS:
+            hint = " One --target would be quicker." * (count > 1)
+            say(f"{len(jobs) * count} compilations are to come, which may take minutes.{hint}")
         built, waiting = _compile(jobs, waiting[:count]), waiting[count:]
         findings += _only(Finding, events)
         findings += verdicts.judge(jobs, runs, built, needs_all=targets is not None)

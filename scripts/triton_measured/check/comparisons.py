@@ -43,6 +43,8 @@ class Comparisons:
             is_close = real_allclose(input, other, rtol, *rest, **options)
             is_near = real_allclose(input, other, rtol + _last_digit(input), *rest, **options)
             self._near_miss = self._place() if is_near and not is_close else None
+            if self._near_miss:  # A script may only print that the two differ.
+                self.excuse()
             return is_close
 
         def assert_close(actual: Any, expected: Any, **options: Any) -> None:
@@ -69,8 +71,8 @@ class Comparisons:
             send(Finding("not checked", "assertion", place, message, links.COMPARISONS))
         elif place == self._near_miss:
             message = (
-                "This failed only by rounding in the last digit, which differs on a GPU. It was "
-                "let pass. A relative tolerance would allow for that."
+                "This failed only by rounding in the last digit, which differs on a GPU, so it is "
+                "no fault. A relative tolerance would allow for that."
             )
             send(Finding("advice", "assertion", place, message, links.COMPARISONS))
         else:

@@ -17,6 +17,8 @@ from triton_measured.check.pretend_card import DEVICE, PretendCard
 
 Function = Callable[..., Any]
 
+CARD, HOST = "card", "host"
+
 _FACTORIES = {
     torch: (
         "arange as_tensor asarray empty empty_like empty_strided eye full full_like hamming_window "
@@ -30,8 +32,13 @@ _TAKING_A_DEVICE = [
     (torch.amp, "custom_bwd"),
     (torch.amp, "custom_fwd"),
     (torch.library, "custom_op"),
-    (torch.utils._device.DeviceContext, "__init__"),  # `with device:` and `set_default_device`
 ]
+# In 16 bits on a CPU, a product can take minutes, and the norm's gradients are added up in 16 bits.
+_ACCUMULATING = {
+    torch: "addmm baddbmm bmm layer_norm matmul mm",
+    torch.Tensor: "__matmul__ bmm matmul mm",
+    torch.nn.functional: "linear",
+}
 
 
 def install(card: PretendCard, on_graph: Callable[[], None]) -> None:
@@ -43,14 +50,17 @@ def install(card: PretendCard, on_graph: Callable[[], None]) -> None:
     tensors = _Tensors(card)
     changes: list[tuple[Any, str, Callable[[Any], Any]]] = [
         *((o, name, tensors.making) for o, names in _FACTORIES.items() for name in names.split()),
-        *((owner, name, tensors.on_cpu) for owner, name in _TAKING_A_DEVICE),
+        *((o, name, tensors.widening) for o, ns in _ACCUMULATING.items() for name in ns.split()),
+        *((owner, name, _on_cpu) for owner, name in _TAKING_A_DEVICE),
         *((torch, name, _with_out_dtype) for name in ("mm", "bmm", "addmm", "baddbmm")),
-        (torch, "Generator", tensors.generator),
-        (torch.autocast, "__init__", tensors.autocasting),
+        (torch, "Generator", _generator),
+        (torch.autocast, "__init__", _autocasting),
+        (torch.utils._device.DeviceContext, "__init__", tensors.placing),  # a default device
         (torch.Tensor, "to", tensors.moving),
+        (torch.Tensor, "type_as", lambda _: lambda tensor, other: tensor.to(other)),
         (torch.Tensor, "cuda", lambda _: lambda tensor, *_, **__: tensor.to(DEVICE)),
-        (torch.Tensor, "cpu", lambda real: tensors.saying(torch.clone, real)),
-        (torch.Tensor, "pin_memory", lambda _: lambda tensor: tensor),
+        (torch.Tensor, "cpu", lambda real: tensors.saying(_to_host, real)),
+        (torch.Tensor, "pin_memory", lambda _: lambda tensor: tensor.clone()),
         (torch.Tensor, "record_stream", lambda _: lambda tensor, stream: None),
         (torch.Tensor, "device", tensors.attribute(DEVICE)),
         (torch.Tensor, "is_cuda", tensors.attribute(True)),
@@ -78,14 +88,17 @@ def _answer_for(module: ModuleType, answers: dict[str, Any]) -> None:
 
 
 class _Tensors:
-    """Once the script has put a tensor on the card, all say that they are there."""
+    """Once the script has put a tensor on the card, all say that they are there, except those that
+    it made on the host or moved there.
+    """
 
     def __init__(self, card: PretendCard) -> None:
         self.card = card
 
     def saying(self, pretense: Function, truth: Function) -> Function:
         def say(tensor: torch.Tensor, **options: Any) -> Any:
-            is_pretend = self.card.seen.tensors and _is_script_asking() and not tensor.is_meta
+            is_pretend = self.card.seen.tensors and _is_script_asking()
+            is_pretend = is_pretend and not tensor.is_meta and home(tensor) != HOST
             return (pretense if is_pretend else truth)(tensor, **options)
 
         return say
@@ -93,60 +106,98 @@ class _Tensors:
     def attribute(self, answer: object) -> Callable[[Any], property]:
         return lambda real: property(self.saying(lambda _: answer, real.__get__))
 
-    def on_cpu(self, real: Function) -> Function:
-        @functools.wraps(real)
-        def call(*arguments: Any, **options: Any) -> Any:
+    def placing(self, real: Function) -> Function:
+        on_cpu = _on_cpu(real)
+
+        def place(*arguments: Any, **options: Any) -> Any:
             if _names_card(arguments, options):
                 self.card.note(tensors=True)
-                arguments = tuple(map(_cpu_instead, arguments))
-                options = {name: _cpu_instead(value, name) for name, value in options.items()}
-            options.pop("pin_memory", None)
-            return real(*arguments, **options)
+            return on_cpu(*arguments, **options)
 
-        return call
+        return place
 
     def making(self, real: Function) -> Function:
-        on_cpu = self.on_cpu(real)
+        place = self.placing(real)
 
         @functools.wraps(real)
         def make(*arguments: Any, **options: Any) -> Any:
-            made = on_cpu(*arguments, **options)
-            is_like_one = "device" not in options and any(map(_is_marked, arguments[:1]))
-            return _marked(made) if is_like_one or _names_card((), options) else made
+            made, device = place(*arguments, **options), options.get("device")
+            given = [x for x in (*arguments, *options.values()) if isinstance(x, torch.Tensor)]
+            if _names_card((), options):
+                return _at(CARD, made)
+            if given and device is None:
+                return _at(home(given[0]), made)
+            # A kernel can reach pinned memory, and a default device may have been the card.
+            is_in_doubt = options.get("pin_memory") or torch._C._len_torch_function_stack()
+            is_meant = device is None or _is_script_asking()
+            return _at(HOST, made) if is_meant and not is_in_doubt else made
 
         return make
 
     def moving(self, real: Function) -> Function:
         """A move to the card or from it makes a copy, which a kernel cannot change by the way."""
-        on_cpu = self.on_cpu(real)
+        place = self.placing(real)
 
         def move(tensor: torch.Tensor, *arguments: Any, **options: Any) -> Any:
-            if arguments and type(arguments[0]) is int:
+            target = arguments[0] if arguments else options.get("device")
+            if arguments and type(target) is int:
                 arguments = DEVICE, *arguments[1:]
-            moved = on_cpu(tensor, *arguments, **options)
+            moved = place(tensor, *arguments, **options)
+            if not self.card.seen.tensors:
+                return moved
             if _names_card(arguments, options):
-                return moved if _is_marked(moved) else _marked(_copied(moved, tensor))
-            is_leaving = "cpu" in map(_device_type, (*arguments[:1], options.get("device")))
-            is_copy = is_leaving and self.card.seen.tensors and _is_script_asking()
-            return _copied(moved, tensor) if is_copy else moved
+                return _moved(CARD, moved, tensor)
+            if isinstance(target, torch.Tensor) and home(tensor) == HOST:
+                return _moved(home(target), moved, tensor)
+            if _device_type(target) != "cpu":
+                return moved
+            if _is_script_asking():
+                return _moved(HOST, moved, tensor)
+            # PyTorch may have this "cpu" from a tensor on the card.
+            return _moved(None, moved, tensor) if home(tensor) == HOST else moved
 
         return move
 
-    def generator(self, real: type) -> type:
-        class AnyGenerator(type(real)):  # type: ignore[misc]
-            __call__ = staticmethod(self.on_cpu(real))
-            __instancecheck__ = staticmethod(lambda value: isinstance(value, real))
+    def widening(self, real: Function) -> Function:
+        """Compute in fp32 and round once, as a GPU does."""
 
-        return type.__new__(AnyGenerator, real.__name__, (), {})
+        @functools.wraps(real)
+        def compute(*arguments: Any, **options: Any) -> Any:
+            dtypes = {x.dtype for x in arguments if isinstance(x, torch.Tensor)}
+            is_narrow = dtypes in ({torch.float16}, {torch.bfloat16}) and self.card.seen.tensors
+            if options or not is_narrow or torch.is_autocast_enabled("cpu"):
+                return real(*arguments, **options)
+            wide = (x.float() if isinstance(x, torch.Tensor) else x for x in arguments)
+            result = real(*wide)
+            return result if result is NotImplemented else result.to(*dtypes)
 
-    def autocasting(self, real: Function) -> Function:
-        def start(
-            context: Any, device_type: str, dtype: Any = None, *rest: Any, **options: Any
-        ) -> None:
-            dtype = dtype or (torch.float16 if device_type == "cuda" else None)
-            real(context, _cpu_instead(device_type), dtype, *rest, **options)
+        return compute
 
-        return start
+
+def _on_cpu(real: Function) -> Function:
+    @functools.wraps(real)
+    def call(*arguments: Any, **options: Any) -> Any:
+        options.pop("pin_memory", None)
+        named = {name: _cpu_instead(value, name) for name, value in options.items()}
+        return real(*map(_cpu_instead, arguments), **named)
+
+    return call
+
+
+def _generator(real: type) -> type:
+    class AnyGenerator(type(real)):  # type: ignore[misc]
+        __call__ = staticmethod(_on_cpu(real))
+        __instancecheck__ = staticmethod(lambda value: isinstance(value, real))
+
+    return type.__new__(AnyGenerator, real.__name__, (), {})
+
+
+def _autocasting(real: Function) -> Function:
+    def start(context: Any, device_type: str, dtype: Any = None, *rest: Any, **named: Any) -> None:
+        dtype = dtype or (torch.float16 if device_type == "cuda" else None)
+        real(context, _cpu_instead(device_type), dtype, *rest, **named)
+
+    return start
 
 
 def _with_out_dtype(real: Function) -> Function:
@@ -175,20 +226,28 @@ def _cpu_instead(value: Any, name: str = "") -> Any:
     return "cpu" if _is_card(value, name) else value
 
 
-def _copied(moved: torch.Tensor, original: torch.Tensor) -> torch.Tensor:
-    return moved.clone() if moved is original else moved
+def _to_host(tensor: torch.Tensor, **options: Any) -> Any:
+    return _moved(HOST, tensor.to(tensor.dtype, **options), tensor)
+
+
+def _moved(goal: str | None, converted: torch.Tensor, original: torch.Tensor) -> Any:
+    if converted is original and home(original) != goal:
+        converted = original.clone()
+        if _is_plain(original):  # What torch.empty left unwritten still is.
+            vars(converted.untyped_storage()).update(vars(original.untyped_storage()))
+    return _at(goal, converted)
 
 
 def _is_plain(value: Any) -> bool:
     return type(value) in (torch.Tensor, torch.nn.Parameter) and torch._C._has_storage(value)
 
 
-def _marked(value: Any) -> Any:
-    """The mark is on what was made on the card or moved there, not on what is computed from it."""
+def _at(place: str | None, value: Any) -> Any:
     if _is_plain(value):
-        value.untyped_storage().is_on_card = True
+        value.untyped_storage().home = place
     return value
 
 
-def _is_marked(value: Any) -> bool:
-    return _is_plain(value) and hasattr(value.untyped_storage(), "is_on_card")
+def home(value: Any) -> str | None:
+    """CARD or HOST, for what was made there or moved there. For what was computed, None."""
+    return getattr(value.untyped_storage(), "home", None) if _is_plain(value) else None

@@ -24,6 +24,7 @@ class Sampler:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self.chosen: list[Program] = []
+        self.is_short_of_time = False  # and of nothing else
 
     def __call__(self, grid: tuple[int, ...], spent: Mapping[str, int]) -> Iterator[Program]:
         for number in self._numbers(grid, spent):
@@ -40,6 +41,8 @@ class Sampler:
                 amount > limits[what] * _ENOUGH_TO_GO_BY and amount * total / done > limits[what]
                 for what, amount in so_far.items()
             ):
+                needs = (spent.get(what, 0) * total / done / IN_FULL[what] for what in IN_FULL)
+                self.is_short_of_time = max(needs) <= 1
                 yield from (number for number in _edges(grid) if number >= done)
                 return
             yield done

@@ -1,4 +1,4 @@
-"""Outputs that are never written.
+"""Outputs that are never written, or are added to before they hold anything.
 
 A kernel may well write only part of a tensor, so a hole is a fault only in memory that came from
 `torch.empty`. That is filled with a pattern, and a hole is what still holds it at the end. In any
@@ -7,6 +7,8 @@ other tensor, only an end that is left as it was earns advice: a short grid leav
 
 import contextlib
 import functools
+import linecache
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -15,12 +17,14 @@ from unittest import mock
 import numpy as np
 import torch
 
+from triton_measured.check import links
 from triton_measured.check.findings import Level
 from triton_measured.trace.accesses import Integers, Launch
 from triton_measured.trace.faults import Fault, unwritten
 
 MOST_BYTES = 2**26  # Filling a larger tensor would cost real memory.
 _NAN, _RARE_INTEGER = 0xFF, 0xA5  # as every byte of an element
+_BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _ALLOCATORS = [
     (torch, "empty"),
     (torch, "empty_like"),
@@ -50,6 +54,57 @@ def marking_empty_tensors() -> Iterator[None]:
         yield
 
 
+class Blanks:
+    """The elements that are still as `torch.empty` left them when a launch begins."""
+
+    def __init__(self, tensors: dict[str, torch.Tensor]) -> None:
+        self._tensors, self._blank = tensors, {}
+        for name, tensor in tensors.items():
+            mark = getattr(tensor.untyped_storage(), "mark", None)
+            if (
+                mark is not None and tensor.itemsize in _BITS
+            ):  # One byte may hold the mark by chance.
+                pattern = int.from_bytes([mark] * tensor.itemsize, signed=True)
+                if (blank := _elements(tensor, _BITS[tensor.itemsize]) == pattern).any():
+                    self._blank[name] = blank.numpy()
+
+    def updated_by(self, launch: Launch) -> Iterator[Fault]:
+        """By an atomic, or by a load and a store that leaves NaN. A load alone may be dropped."""
+        for name, blank in self._blank.items():
+            tensor, read = self._tensors[name], np.zeros_like(blank)
+            start, now = tensor.untyped_storage().data_ptr(), _elements(tensor, tensor.dtype)
+            for access in launch.accesses:
+                if access.tensor != name or access.width != tensor.itemsize:
+                    continue
+                at = (access.addresses[access.mask & ~access.stray] - start) // tensor.itemsize
+                at = at[(at >= 0) & (at < blank.size)]
+                at = at[blank[at]]
+                if access.kind == "load":
+                    read[at] = True
+                    continue
+                blank[at] = False
+                if access.kind == "store":
+                    at = at[read[at]]
+                    at = at[now[at].isnan().numpy()]
+                elif re.search("xchg|cas|store", linecache.getline(access.file, access.line)):
+                    continue
+                if at.size:
+                    offset = int(at[0] - tensor.storage_offset())
+                    message = (
+                        f"Program {launch.program_name(access)} updates {name} at offset {offset}, "
+                        "which holds no value yet. It came from torch.empty; start it from "
+                        "torch.zeros or torch.full."
+                    )
+                    place = access.file, access.line, access.program
+                    yield Fault("unwritten", *place, name, offset, message, links.TRACE)
+                    break
+
+
+def _elements(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """All of its storage."""
+    return torch.tensor([], dtype=dtype).set_(tensor.untyped_storage())
+
+
 class _Unfinished:
     def __init__(self, tensor: torch.Tensor, holes: Integers, fault: Fault) -> None:
         self.tensor, self.holes, self.fault = tensor, holes, fault  # The holes are addresses.
@@ -73,9 +128,8 @@ class _Unfinished:
         return bool(self.holes[0] == end - self.holes.size * self.tensor.itemsize)
 
     def _read(self) -> np.ndarray:
-        storage = self.tensor.untyped_storage()
-        memory = torch.tensor([], dtype=torch.uint8).set_(storage).numpy()
-        starts = self.holes - storage.data_ptr()
+        memory = _elements(self.tensor, torch.uint8).numpy()
+        starts = self.holes - self.tensor.untyped_storage().data_ptr()
         return np.asarray(memory[starts[:, None] + np.arange(self.tensor.itemsize)])
 
 
@@ -87,6 +141,8 @@ class Unwritten:
         stored = {a.tensor for a in launch.accesses if a.kind == "store"} & tensors.keys()
         read = {a.tensor for a in launch.accesses if a.kind != "store"}
         outputs = [name for name in stored if _is_output(tensors[name], name in read)]
+        if 0 in launch.grid and all(tensor.numel() for tensor in tensors.values()):  # n // BLOCK
+            outputs = [name for name in tensors if _is_output(tensors[name], is_read=True)]
         self._unfinished = [u for u in self._unfinished if not _is_scratch(u, launch, stored)]
         known = {(u.tensor.data_ptr(), u.tensor.shape) for u in self._unfinished}
         for fault in unwritten([launch], outputs):

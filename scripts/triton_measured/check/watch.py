@@ -19,11 +19,13 @@ from triton_measured import pool
 from triton_measured.check import launch_pickle, links, places
 from triton_measured.check.calls import Call, contiguous_loads
 from triton_measured.check.findings import Details, Finding, Job, Level, Place, Question, Ran
+from triton_measured.check.pointer_tables import PointerTables
 from triton_measured.check.pretend_card import PretendCard
+from triton_measured.check.pretend_torch import HOST, home
 from triton_measured.check.pretend_triton import CompiledKernel, has_allocator
 from triton_measured.check.sampling import BUDGET, Sampler
 from triton_measured.check.tuning import Trial, Tuning
-from triton_measured.check.unwritten import Unwritten, marking_empty_tensors
+from triton_measured.check.unwritten import Blanks, Unwritten, marking_empty_tensors
 from triton_measured.pool import report as send
 from triton_measured.trace.as_compiled import as_compiled
 from triton_measured.trace.faults import Fault, faults
@@ -43,6 +45,7 @@ class Watch:
         self.launches = 0
         self.is_faithful = True  # whether every launch so far computed what a GPU would
         self.unwritten, self.tuning = Unwritten(), Tuning()
+        self._tables = PointerTables()
         self._deadline = time.monotonic() + seconds
         self._jobs: dict[tuple[str, bool], Job | None] = {}  # by version, and `has_allocator`
         self._kernels: list[Any] = []  # kept, as a version holds the kernel's id
@@ -64,6 +67,7 @@ class Watch:
                 stack.enter_context(mock.patch.object(kind, "run", run))
             stack.enter_context(tuning_with(self.tuning.time_trial, self.tuning.around_call))
             stack.enter_context(marking_empty_tensors())
+            stack.enter_context(self._tables.listening())
             stack.enter_context(as_compiled())
             yield
 
@@ -91,9 +95,9 @@ class Watch:
             send(job)
         number = job.number if job else None
         self.launches += 1
-        # It may have half of the time that is left, which an autotuner's trials must share.
-        shares = 2 * (self.tuning.configurations if self.tuning.is_trial else 1)
-        sampler = Sampler((self._deadline - time.monotonic()) / shares)
+        self._check_devices(call)
+        share = 1 / 8 if self.tuning.is_trial else 1 / 2  # of the time that is left
+        sampler, blanks = Sampler((self._deadline - time.monotonic()) * share), Blanks(call.tensors)
         try:
             launch, failure = self._trace(call, grid, sampler)
         except Stop:
@@ -109,8 +113,10 @@ class Watch:
                 self.tuning.latest = Trial(call, launch, sampler.chosen)
             if is_whole:
                 self.unwritten.note(launch, call.tensors)
+                for fault in blanks.updated_by(launch) if self.is_faithful else ():
+                    self.report(fault)
             elif not failure:
-                send(_too_large(call, launch, len(sampler.chosen)))
+                send(_too_large(call, launch, sampler))
         if ran.traced != "in full":
             self.unwritten.forget(call.tensors)
             self.is_faithful &= self.tuning.is_trial  # whose results the real launch replaces
@@ -127,9 +133,9 @@ class Watch:
             if not isinstance(call.kernel, InterpretedFunction):
                 raise InterpreterError("Gluon has no interpreter")
             with trace(BUDGET, choose) as launches, np.errstate(all="ignore"):
-                self._interpret(
-                    call.kernel, *call.arguments, grid=sizes, warmup=False, **call.options
-                )
+                # The tracer takes any tensor for an argument. The kernel gets only its own.
+                options = call.options | self._tables.reached_by(call)
+                self._interpret(call.kernel, *call.arguments, grid=sizes, warmup=False, **options)
         except TooLarge:
             pass  # The launch is left unfinished.
         except Exception as error:
@@ -159,6 +165,16 @@ class Watch:
         if isinstance(answer, str):
             raise RuntimeError(f"{call.name} does not compile: {answer}")
         return answer
+
+    def _check_devices(self, call: Call) -> None:
+        homes = {name: home(tensor) for name, tensor in call.tensors.items() if tensor.numel()}
+        strays = [name for name in homes if homes[name] == HOST]
+        if self.card.seen.tensors and 0 < len(strays) < len(homes):
+            message = (
+                f"{strays[0]} is on the CPU, where {call.name} cannot reach it, so this launch "
+                "raises an error. Give that tensor the device of the others."
+            )
+            send(Finding("fault", "launch", call.place, message, links.CPU_POINTER))
 
     def _check_grid(self, call: Call, sizes: tuple[int, ...]) -> None:
         for axis, (size, limit) in enumerate(zip(sizes, GRID_LIMITS, strict=False)):
@@ -198,8 +214,9 @@ class Watch:
         return Finding("not checked", "interpreter", place, message, links.INTERPRETER)
 
 
-def _too_large(call: Call, launch: Launch, started: int) -> Finding:
-    total = math.prod(launch.grid)
+def _too_large(call: Call, launch: Launch, sampler: Sampler) -> Finding:
+    started, total = len(sampler.chosen), math.prod(launch.grid)
+    remedy = "Raise --timeout, or use" if sampler.is_short_of_time else "Use"
     how_far = (
         f"{started:,} of its {total:,} programs were traced: the first, the last and the edges"
         if launch.finished
@@ -207,7 +224,8 @@ def _too_large(call: Call, launch: Launch, started: int) -> Finding:
     )
     message = (
         f"This launch of {call.name} is too large to trace in full. {how_far}. So its outputs are "
-        "unfinished, whatever the script says of them, and a race or a gap may be missed."
+        "unfinished, whatever the script says of them, and a race or a gap may be missed. "
+        f"{remedy} smaller tensors."
     )
     return Finding("not checked", "too-large", call.place, message, links.TOO_LARGE)
 
@@ -217,7 +235,7 @@ def _gaps(launch: Launch) -> Iterator[tuple[Place, str]]:
         if access.source == "integer" and access.stray.any():
             yield (
                 Place(access.file, access.line),
-                "This pointer was made from an integer and lies in none of the kernel's arguments, "
-                "so the access was neither checked nor carried out.",
+                "This pointer was made from an integer, and lies outside every tensor that the "
+                "launch is known to reach. The access may be out of bounds, and was skipped.",
             )
             return
