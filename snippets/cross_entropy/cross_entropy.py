@@ -33,12 +33,8 @@ def split_row(start, n_classes):
     a head that reaches the next multiple of 64, an aligned body, and a tail of under 16."""
     head = ((64 - start % 64) % 64).to(tl.int32)
     body = tl.maximum(n_classes - head, 0) // 16 * 16
-    offsets = tl.arange(0, 128)
-    return (
-        head,
-        body,
-        tl.where(offsets < head, offsets, offsets + body),
-    )  # the head's and tail's columns
+    offsets = tl.arange(0, 128)  # for the head's columns, and then the tail's
+    return head, body, tl.where(offsets < head, offsets, offsets + body)
 
 
 @triton.jit

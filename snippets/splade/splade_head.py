@@ -41,9 +41,7 @@ def splade_kernel(
     winner = tl.zeros((BLOCK_TERMS,), tl.int32)
     for first_token in range(0, n_tokens, BLOCK_TOKENS):
         in_tile = tl.arange(0, BLOCK_TOKENS)
-        tokens = (
-            first_token + in_tile
-        )  # their mask is asked for now, and arrives during the product
+        tokens = first_token + in_tile  # we ask for their mask now; it arrives during the product
         is_real = tl.load(mask_ptr + first_row + tokens, mask=tokens < n_tokens, other=0)
 
         logits = tl.zeros((BLOCK_TERMS, BLOCK_TOKENS), tl.float32)
