@@ -20,8 +20,9 @@ def corpus(page: Page) -> Markup:
         for operation in record.operations
         for finding in operation.findings
     ]
+    grid = table(["Library", "Operations", "Launches", "Fully checked"], rows, "Coverage of check")
     return join(
-        table(["Library", "Operations", "Launches", "Fully checked"], rows, "Coverage of check"),
+        tag("figure", grid, class_="tm-figure"),
         tag(
             "p",
             f"That is on Triton {record.triton}, for {record.card}. Apart from advice, it says:",

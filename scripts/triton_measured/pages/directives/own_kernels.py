@@ -17,7 +17,10 @@ from triton_measured.records.source import read_source
 COLUMNS = {
     "check, harmless": [tag("code", "check"), ", on a harmless input"],
     "check, revealing": [tag("code", "check"), ", on a revealing input"],
-    "assert_matches": [tag("code", "assert_matches"), ", on the harmless input"],
+    "assert_matches": [
+        tag("code", "assert_", Markup("<wbr>"), "matches"),
+        ", on the harmless input",
+    ],
 }
 
 
