@@ -8,7 +8,8 @@ from exercises.marking import ENTRY, mark
 
 MARK_IN_THE_PAGE = """async ([answers, entry]) => {
   const { run } = await import(new URL("assets/runner-python.js", tritonRunner.root));
-  const options = { signal: new AbortController().signal, onStage() {}, onOutput() {} };
+  const { signal } = new AbortController();
+  const options = { signal, onStage() {}, onOutput() {}, onLine() {} };
   const results = [];
   for (const [exercise, code] of answers) {
     results.push(await run(code, { entry, exercise }, options));

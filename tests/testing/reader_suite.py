@@ -72,7 +72,7 @@ def test_right_code_passes_every_kind_of_input(dtype):
 @pytest.mark.parametrize("is_traced", [True, False], ids=["interpreted", "as on a GPU"])
 @pytest.mark.parametrize("allocator", ALLOCATORS)
 def test_holes_and_stray_writes_show_however_it_allocates(allocator, is_traced, monkeypatch):
-    monkeypatch.setattr(matching, "_can_trace", lambda example: is_traced)
+    monkeypatch.setattr(matching, "_place", lambda example: is_traced)
     x, allocate = torch.randn(9), ALLOCATORS[allocator]
     assert_matches(lambda x: scale(x, allocate=allocate), times, x, vary=())
     assert "#floor-grid" in complaint(lambda x: scale(x, 2.0, allocate, -1), times, x)
