@@ -75,6 +75,14 @@ def test_a_right_answer_passes_as_windows_saves_it(run):
     assert "Solved. All 5 cases pass." in printed
 
 
+def test_a_launcher_that_never_returns_is_stopped(run, monkeypatch):
+    monkeypatch.setattr("triton_measured.exercises.command.SECONDS", 1)
+    Path("exercise_copy.py").write_text("while True: pass")
+    code, printed = run("grade", "exercise_copy.py")
+    assert code == 1
+    assert "look for a loop that never ends" in printed
+
+
 @pytest.mark.parametrize(
     ("edits", "words"),
     [

@@ -14,6 +14,7 @@ from triton_measured.records.source import read_source
 from triton_measured.runtime.local import run_requests
 
 ENTRY = "triton_measured.browser.grading:grade"
+SECONDS = 60  # as in the page
 PREFIX = "exercise_"  # or one of them would be copy.py, and hide a module of Python's own
 
 
@@ -36,9 +37,11 @@ def grade(project: Project, file: Path, name: str | None, site: str) -> bool:
     if name not in (known := exercises.names(project)):
         raise ProjectError(f"no exercise {name!r}; name one with --exercise: {', '.join(known)}")
     try:
-        (result,) = run_requests(project, [(code, {"entry": ENTRY, "exercise": name})])
+        (result,) = run_requests(project, [(code, {"entry": ENTRY, "exercise": name})], SECONDS)
     except subprocess.TimeoutExpired as error:
-        raise ProjectError(f"{file} ran out of time; look for a loop that never ends") from error
+        raise ProjectError(
+            f"{file} took over {SECONDS} s; look for a loop that never ends"
+        ) from error
     print(*_report(result, file, site), sep="\n")
     if not result["passed"]:
         return False

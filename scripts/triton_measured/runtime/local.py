@@ -24,7 +24,7 @@ for code, request in json.load(sys.stdin):
 """
 
 
-def run_python(project: Project, script: str, stdin: str = "") -> str:
+def run_python(project: Project, script: str, stdin: str = "", seconds: int = TIME_OUT_S) -> str:
     """What the script printed. Kernels can be launched inside `browser.interpreter.adapted()`."""
     numpy = find_spec("numpy")
     if numpy is None or numpy.origin is None:
@@ -41,7 +41,7 @@ def run_python(project: Project, script: str, stdin: str = "") -> str:
             input=stdin,
             capture_output=True,
             encoding="utf-8",
-            timeout=TIME_OUT_S,
+            timeout=seconds,
         )
     if child.returncode != 0:
         raise ProjectError(f"the page's Python failed:\n{child.stderr[-3000:]}")
@@ -49,8 +49,8 @@ def run_python(project: Project, script: str, stdin: str = "") -> str:
 
 
 def run_requests(
-    project: Project, requests: Sequence[tuple[str, Mapping[str, Any]]]
+    project: Project, requests: Sequence[tuple[str, Mapping[str, Any]]], seconds: int = TIME_OUT_S
 ) -> list[dict[str, Any]]:
     """What one worker would answer to each pair of code and request, in turn."""
-    printed = run_python(project, _HANDLE_ALL, json.dumps(requests))
+    printed = run_python(project, _HANDLE_ALL, json.dumps(requests), seconds)
     return [json.loads(line) for line in printed.splitlines()]
