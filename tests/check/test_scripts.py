@@ -158,6 +158,12 @@ def test_what_torch_empty_left_must_not_stay_or_be_built_on(check, script, launc
     assert found(outcome) == [(line, "fault", "unwritten")] * bool(line)
 
 
+def test_a_cast_does_not_pass_for_a_compare_and_swap(check, script):
+    updates = UPDATES.replace("add(out_ptr, 1)", "add(out_ptr, tl.cast(1, tl.float32))")
+    outcome = check(script(updates + "update[(2,)](torch.empty(1), 'add')"), targets=[])
+    assert found(outcome) == [(NEXT + 3, "fault", "unwritten")]
+
+
 def test_a_sample_says_whether_only_time_was_short():
     for programs, is_short_of_time in (50, True), (50_000, False):
         sampler = Sampler(seconds=0)

@@ -24,6 +24,7 @@ from triton_measured.trace.faults import Fault, unwritten
 
 MOST_BYTES = 2**26  # Filling a larger tensor would cost real memory.
 _NAN, _RARE_INTEGER = 0xFF, 0xA5  # as every byte of an element
+_OVERWRITING = re.compile(r"atomic_(xchg|cas|store)\b")
 _BITS = {2: torch.int16, 4: torch.int32, 8: torch.int64}
 _ALLOCATORS = [
     (torch, "empty"),
@@ -86,7 +87,7 @@ class Blanks:
                 if access.kind == "store":
                     at = at[read[at]]
                     at = at[now[at].isnan().numpy()]
-                elif re.search("xchg|cas|store", linecache.getline(access.file, access.line)):
+                elif _OVERWRITING.search(linecache.getline(access.file, access.line)):
                     continue
                 if at.size:
                     offset = int(at[0] - tensor.storage_offset())
