@@ -1,9 +1,8 @@
 """Marking answers as the page would, with no browser."""
 
+from triton_measured.exercises.command import ENTRY
 from triton_measured.records.project import Project
 from triton_measured.runtime.local import run_requests
-
-ENTRY = "triton_measured.browser.grading:grade"
 
 
 def mark(answers: list[tuple[str, str]]) -> list[dict]:

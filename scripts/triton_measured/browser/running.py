@@ -8,7 +8,7 @@ import numpy as np
 
 from triton_measured.browser import memory, notes, source
 from triton_measured.browser.isolation import names_restored
-from triton_measured.trace.faults import Fault, faults
+from triton_measured.trace.faults import Fault, faults, stored_first, touches_in
 from triton_measured.trace.pictures import picture
 from triton_measured.trace.tracer import Budget, Buffer, Launch, trace
 
@@ -72,16 +72,14 @@ def _outputs(launches: Sequence[Launch]) -> set[Buffer]:
     """Tensors that are stored to before they are read. One that already held values may be meant to
     keep some, as a cache is, so it counts only if the stores fill it from its start with no gap.
     """
-    touches = [(x.buffers[a.tensor], a) for x in launches for a in x.accesses if a.tensor]
-    first_kinds = {buffer: access.kind for buffer, access in reversed(touches)}
+    touches = touches_in(launches)
 
     def has_no_gap(buffer: Buffer) -> bool:
         stores = [a.addresses[a.mask] for b, a in touches if b == buffer and a.kind != "load"]
         offsets = (np.unique(np.concatenate(stores)) - buffer.address) // buffer.itemsize
         return np.array_equal(offsets, np.arange(offsets.size))
 
-    stored = (buffer for buffer, kind in first_kinds.items() if kind == "store")
-    return {b for b in stored if memory.began_unwritten(b.address) or has_no_gap(b)}
+    return {b for b in stored_first(touches) if memory.began_unwritten(b.address) or has_no_gap(b)}
 
 
 def _forgotten(launches: Sequence[Launch]) -> set[Buffer]:

@@ -23,9 +23,10 @@ def file_name(name: str) -> str:
 
 
 def starter_file(project: Project, name: str) -> str:
-    starter, goal = exercises.text(project, name, "starter"), exercises.pytorch_expression
+    starter = exercises.text(project, name, "starter")
+    goal = exercises.pytorch_expression(project, name)
     header = (
-        f"{exercises.tasks(project)[name]}\n\n`out` must equal `{goal(project, name)}`.\n\n"
+        f"{exercises.tasks(project)[name]}\n\n`out` must equal `{goal}`.\n\n"
         f"To check your answer: triton-measured grade {file_name(name)}"
     )
     return "".join(f"# {line}".rstrip() + "\n" for line in header.split("\n")) + f"\n{starter}"

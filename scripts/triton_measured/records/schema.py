@@ -103,7 +103,7 @@ class Timing:
 
 
 @dataclass(frozen=True)
-class Spread:
+class Statistics:
     """pytest-benchmark's statistics of one contender's times on the GPU."""
 
     rounds: int
@@ -128,7 +128,7 @@ class TimedCase:
     sweep: str | None = None  # cases of one sweep make one chart; also its axis title
     size: int | None = None  # the position on that axis
     loop_noise: float | None = None  # as `noise`, for loop times
-    control: Spread | None = None  # of that snippet's second entry
+    control: Statistics | None = None  # of that snippet's second entry
     benchmark: str = ""  # the function that made it, if it times itself
 
     @property

@@ -14,7 +14,7 @@ from triton_measured.bench.timed_case import check_and_time
 from triton_measured.bench.timer import ROUNDS, Timer
 from triton_measured.pool import report
 from triton_measured.records import parts
-from triton_measured.records.schema import SnippetEvidence, Spread, TimedCase
+from triton_measured.records.schema import SnippetEvidence, Statistics, TimedCase
 from triton_measured.run.messages import Found, Started, evidence_of
 from triton_measured.run.session import Session
 from triton_measured.verify.checks import unmet_need
@@ -50,7 +50,7 @@ def test_case(session: Session, timed: Timed, entrants: list[Subject], benchmark
     part = _start(entrants, parts.case(timed.name))
     checks, case = check_and_time(timed, entrants, run_rounds)
     if case:
-        case = replace(case, control=_spread(benchmark.stats.stats))
+        case = replace(case, control=_statistics(benchmark.stats.stats))
     evidence: dict[str, SnippetEvidence] = {}
     for subject in entrants:
         check = replace(checks[subject.source.path], case=timed.name)
@@ -86,9 +86,9 @@ def test_experiment(session: Session, subject: Subject, experiment: Experiment) 
     session.found(Found(evidence_of(subject.source, part, experiments={experiment.name: rows})))
 
 
-def _spread(stats: Any) -> Spread:
+def _statistics(stats: Any) -> Statistics:
     seconds = stats.min, stats.median, stats.max, stats.stddev
-    return Spread(stats.rounds, *(round(each * 1e6, 2) for each in seconds))
+    return Statistics(stats.rounds, *(round(each * 1e6, 2) for each in seconds))
 
 
 def _start(subjects: list[Subject], part: str) -> str:

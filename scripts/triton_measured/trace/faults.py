@@ -116,15 +116,22 @@ def _undefined(launch: Launch) -> Iterator[Fault]:
 _FINDERS = _out_of_bounds, _races, _undefined
 
 
+def touches_in(launches: Sequence[Launch]) -> list[tuple[Buffer, Access]]:
+    return [(x.buffers[a.tensor], a) for x in launches for a in x.accesses if a.tensor]
+
+
+def stored_first(touches: Sequence[tuple[Buffer, Access]]) -> list[Buffer]:
+    """The tensors that are stored to before they are read."""
+    first_kinds = {buffer: access.kind for buffer, access in reversed(touches)}
+    return [buffer for buffer, kind in first_kinds.items() if kind == "store"]
+
+
 def unwritten(
     launches: Sequence[Launch], outputs: Iterable[str | Buffer] | None = None
 ) -> Iterator[Fault]:
     """A fault for each output that is not filled, even if several are stored on one line."""
-    touches = [(x.buffers[a.tensor], a) for x in launches for a in x.accesses if a.tensor]
-    if outputs is None:
-        first_kinds = {buffer: access.kind for buffer, access in reversed(touches)}
-        outputs = [buffer for buffer, kind in first_kinds.items() if kind == "store"]
-    wanted = set(outputs)
+    touches = touches_in(launches)
+    wanted = set(stored_first(touches) if outputs is None else outputs)
     passed = {b: (x, n) for x in launches for n, b in x.buffers.items() if {n, b} & wanted}
     writes = [a.addresses[a.mask] for _, a in touches if a.kind != "load"] if passed else []
     written = np.unique(np.concatenate([np.empty(0, np.int64), *writes]))

@@ -8,6 +8,7 @@ import numpy as np
 
 from triton_measured.browser.memory import Array
 from triton_measured.browser.torch.calls import Missing, function
+from triton_measured.trace import narrow_floats
 
 BOOLEAN, INTEGER, FLOAT = range(3)  # a mix of two kinds gives the later one
 
@@ -68,16 +69,14 @@ def encoded(values: Any, dtype: DType) -> Array:
         values = np.asarray(values).astype(np.int64)
     if dtype != bfloat16:
         return np.asarray(values).astype(dtype.stored_as)
-    single = np.asarray(values).astype(np.float32)
-    bits = single.view(np.uint32).astype(np.int64)
-    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # a tie goes to the even one
-    return np.where(np.isnan(single), 0x7FC0, nearest).astype(np.uint16)
+    single = np.asarray(values).astype(np.float32)  # as PyTorch does, even from float64
+    return np.where(np.isnan(single), np.uint16(0x7FC0), narrow_floats.encode(single, "bf16"))
 
 
 def decoded(stored: Array, dtype: DType) -> Array:
     """To compute with. Floats are widened, so that an operation rounds only once, at its end."""
     if dtype == bfloat16:
-        stored = np.asarray(stored.astype(np.uint32) << np.uint32(16)).view(np.float32)
+        stored = np.asarray(narrow_floats.decode(stored, "bf16"))
     return stored.astype(np.float64) if dtype.is_floating_point else stored
 
 
