@@ -13,7 +13,9 @@ _NEVER_SNIPPETS = {*sys.stdlib_module_names, "torch", "triton"}
 def imported_names(text: str, name: str) -> set[str]:
     """The top-level modules that this source imports, anywhere in it."""
     modules: set[str] = set()
-    for node in ast.walk(parse(text, name)):
+    nodes: list[ast.AST] = [parse(text, name)]
+    for node in nodes:  # grows as we go, but not into expressions, which hold no statement
+        nodes += [child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.expr)]
         if isinstance(node, ast.Import):
             modules |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):

@@ -32,7 +32,7 @@ class Term:
     numbers: Mapping[str, int] = field(default_factory=dict)  # of the local variables
 
     def at(self, node: ast.AST) -> "Term":
-        return replace(self, node=node)
+        return Term(node, self.module, self.scope, self.numbers)
 
     def meaning(self) -> "Term | Definition | Module | str | None":
         """What a name or a dotted name stands for. A string names something that is not ours."""
@@ -70,6 +70,7 @@ class Module:
     def __init__(self, file: Path, package: Package, siblings: dict[Path, "Module"]) -> None:
         self.file, self.package, self.siblings = file, package, siblings
         self.shapes: dict[str, _Shape] = {}
+        self._found: dict[str, Definition | Module | str] = {}
         siblings[file] = self
 
     @cached_property
@@ -113,6 +114,11 @@ class Module:
         return found
 
     def find(self, name: str) -> "Definition | Module | str":
+        if name not in self._found:
+            self._found[name] = self._look_up(name)
+        return self._found[name]
+
+    def _look_up(self, name: str) -> "Definition | Module | str":
         if name in self.statements:
             inside = f"{self.file.with_suffix('').as_posix()}/{name}/"
             is_plumbing = (
@@ -179,7 +185,9 @@ class _Shape:
     def _field(self, term: Term, value: Any, typed: bool) -> str:
         if isinstance(value, list):
             return f"[{','.join(self._field(term, item, typed) for item in value)}]"
-        return self._text(term.at(value), typed) if isinstance(value, ast.AST) else ascii(value)
+        if not isinstance(value, ast.AST):
+            return ascii(value)
+        return self._text(term.at(value), typed) if value._fields else f"{type(value).__name__}()"
 
 
 def digest_of(terms: Iterable[Term]) -> str:

@@ -61,6 +61,8 @@ def items(term: Term) -> list[Term]:
 def constant(term: Term) -> Any:
     """The value of an expression of numbers, strings, and our dataclasses of those."""
     term = opened(term)
+    if isinstance(term.node, ast.Constant):
+        return term.node.value
     if isinstance(term.node, ast.Call) and isinstance(
         term.at(term.node.func).meaning(), Definition
     ):
