@@ -124,6 +124,31 @@ def test_a_slower_card_is_no_change_of_version(toy: Toy) -> None:
     assert read(toy, PROSE) == "10.0 wins NVIDIA H100"
 
 
+@pytest.mark.parametrize(
+    "expression",
+    [
+        'version_ratio("double-1m", "double")',
+        'version_ratio("double-1m", "PyTorch")',
+        'version_verdict("double-1m", "double")',
+    ],
+)
+def test_a_version_is_withheld_while_another_case_of_the_file_is_stale(toy: Toy, expression: str):
+    """A second file stays fresh, or there would be no comparison at all."""
+    toy.edit("snippets/scale/spec.py", 'role="step"', 'role="copy"')
+    cases = [CASE, replace(CASE, name="double-2m")]
+    cases += [replace(CASE, name="triple-1m", snippets={"scale/triple.py": timing(10.0)})]
+    toy.declare_cases(cases)
+    for environment in (TIMED_ENVIRONMENT, BRIEF_ENVIRONMENT):
+        toy.save(replace(toy.measure("scale", environment), cases=cases))
+    assert read(toy, f"{{= {expression} =}}") in ("1.00", "same")
+
+    second = f"'double-2m', {CASE.label!r}"
+    toy.edit("snippets/scale/timed.py", second, f"{second}, backward=True")
+    assert read(toy, '{= time("double-1m", "double") =}') == "10.0"
+    assert read(toy, '{= version_ratio("triple-1m", "triple") =}') == "1.00"
+    assert "changed since" in read(toy, f"{{= {expression} =}}")
+
+
 @pytest.mark.parametrize("source", ["::: version-timings", '{= version_tally("any") =}'])
 def test_versions_are_not_compared_without_two_fresh_runs(toy: Toy, source: str) -> None:
     Results(toy.project).path(BRIEF_ENVIRONMENT, "scale").unlink(missing_ok=True)
