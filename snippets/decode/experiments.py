@@ -1,15 +1,14 @@
 """Tables that are measured on the GPU, beyond the timed cases."""
 
-from collections.abc import Callable, Mapping
 from functools import partial
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
 
 from triton_measured.spec import (
-    Arguments,
     Experiment,
     Inputs,
     Row,
@@ -19,34 +18,35 @@ from triton_measured.spec import (
 )
 
 from .rivals import reference
-from .spec import BATCH, ONE_LONG, RAGGED, llama
+from .spec import BATCH, ONE_LONG, RAGGED, llama, paged
+
+SHAPES = {
+    "One long": ONE_LONG,
+    "Even batch": BATCH,
+    "Ragged batch": RAGGED,
+    "Heads of 64": paged([1500] * 128, 32, 8, 64),
+}
 
 
-def tuning(
-    shapes: Mapping[str, Arguments], *changes: Mapping[str, int]
-) -> Callable[[ModuleType], list[Row]]:
-    """Time the file as it is, and with each change to its settings that fits the card."""
+def tiles(module: ModuleType) -> list[Row]:
+    """Time each kind of batch with three of the file's tiles, and with splitting off."""
 
-    def experiment(module: ModuleType) -> list[Row]:
-        def call(settings: Mapping[str, int], arguments: tuple[Any, ...]) -> Tensor:
-            before = {key: getattr(module, key) for key in settings}
-            vars(module).update(settings)
-            try:
-                return module.paged_decode(*arguments)
-            finally:
-                vars(module).update(before)
+    def with_tile(tile: Any, arguments: tuple[Any, ...]) -> Tensor:
+        uncached = module.plan.__wrapped__
+        with mock.patch.multiple(module, plan=uncached, choose_tile=lambda *_: tile):
+            return module.paged_decode(*arguments)
 
-        rows: dict[str, Row] = {}
-        for shape, make in shapes.items():
-            arguments, calls = make(Inputs(shape, torch.bfloat16, "cuda")), {}
-            for settings in ({}, *changes):
-                name = ", ".join(f"{key} = {value}" for key, value in settings.items())
-                calls[name or "none"] = partial(call, settings, arguments)
-            for name, time in median_times_us(that_fit(calls), rounds=20).items():
-                rows.setdefault(name, {"Change": name})[f"{shape}, µs"] = round(time, 1)
-        return list(rows.values())
-
-    return experiment
+    rows: dict[str, Row] = {}
+    for shape, make in SHAPES.items():
+        arguments = make(Inputs(shape, torch.bfloat16, "cuda"))
+        calls = {
+            name: partial(with_tile, getattr(module, name), arguments)
+            for name in ("USUAL", "CROWDED", "CROWDED_NARROW")
+        }
+        calls["split=False"] = partial(module.paged_decode, *arguments, split=False)
+        for name, time in median_times_us(that_fit(calls), rounds=15).items():
+            rows.setdefault(name, {"Tile": name})[f"{shape}, µs"] = round(time, 1)
+    return list(rows.values())
 
 
 def replays(module: ModuleType) -> list[Row]:
@@ -70,28 +70,5 @@ def replays(module: ModuleType) -> list[Row]:
     ]
 
 
-long_table = Experiment(
-    "paged_decode.py",
-    "long",
-    tuning(
-        {"One long": ONE_LONG, "Even batch": BATCH, "Ragged batch": RAGGED},
-        *({"PROGRAMS_PER_SM": count} for count in (1, 2, 4, 8)),
-        {"STAGES": 3},
-        {"STAGES": 7},
-        {"TILE_BYTES": 16384, "PROGRAMS_PER_SM": 2},
-        {"TILE_BYTES": 32768, "WARPS": 8, "PROGRAMS_PER_SM": 1},
-        {"UNSPLIT_KEYS": 65536},
-    ),
-)
-short_table = Experiment(
-    "paged_decode.py",
-    "short",
-    tuning(
-        {f"{n:,} keys": llama(n) for n in (128, 256, 512, 1024)},
-        {"UNSPLIT_KEYS": 0},
-        {"UNSPLIT_KEYS": 0, "PART_KEYS": 128},
-        {"UNSPLIT_KEYS": 1024},
-        {"UNSPLIT_KEYS": 1024, "TILE_BYTES": 32768, "WARPS": 8},
-    ),
-)
+tiles_table = Experiment("paged_decode.py", "tiles", tiles)
 replays_table = Experiment("paged_decode.py", "replays", replays)

@@ -46,9 +46,10 @@ def equal_counts(module: ModuleType) -> None:
 
 def equal_sizes(module: ModuleType) -> None:
     module.decode_kernel[(6,)](
-        *three_rows(), torch.empty(3), torch.empty(6), torch.empty(6), torch.empty(3, 2).int(),
-        3, 3, 24, 24, 5, 5, 1.0, None, 1, 0, 0, 1, 0, 1, 24, 1, 0, 0, 24, 1, 0, 0,
-        PAGE_SIZE=24, SPLIT=True, PART_KEYS=2, BLOCK_BATCH=4, BLOCK_KEYS=2, **ONE_NUMBER,
+        *three_rows(), torch.empty(3), torch.empty(6), torch.empty(6),
+        3, 24, 5, 5, 3, 24, 1.0, None, 1, 0, 0, 24, 1, 0, 0, 24, 1, 0, 0, 1, 0, 1,
+        PAGE_SIZE=24, RUN=2, SPLIT=True, EARLY=False, PART_KEYS=2,
+        BLOCK_BATCH=4, BLOCK_KV_HEADS=1, BLOCK_KEYS=2, **ONE_NUMBER,
     )  # fmt: skip
 
 
@@ -67,7 +68,8 @@ def buffers(module: ModuleType) -> list[Row]:
     """How many tiles of keys the compiler makes room for, at Llama's shape on an H100."""
     arguments = llama(1024)(UnfilledInputs("buffers", torch.bfloat16, "cpu"))
     rows: list[Row] = []
-    for stages in (3, 5):
+    for stages in (2, 3):
+        module.plan.cache_clear()
         with (
             compiling_for(TARGETS["sm_90"]) as kernels,
             mock.patch.object(module, "STAGES", stages),
@@ -76,6 +78,7 @@ def buffers(module: ModuleType) -> list[Row]:
         (count,) = set(re.findall(r"memdesc<(\d+)x32x128xbf16", kernels[0].asm["ttgir"]))
         shared = kernels[0].metadata.shared
         rows.append({"num_stages": stages, "Buffers for keys": int(count), "Shared bytes": shared})
+    module.plan.cache_clear()
     return rows
 
 

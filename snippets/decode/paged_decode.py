@@ -18,7 +18,7 @@ on the other lengths in the batch unless you pass split=False.
 import math
 import zlib
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -31,21 +31,38 @@ INTERPRETED = triton.knobs.runtime.interpret
 LOG2_E = tl.constexpr(math.log2(math.e))
 LOWEST = tl.constexpr(torch.finfo(torch.float32).min)
 BLOCK_HEADS = tl.constexpr(16)
+Sizes = tuple[int, ...]
+
 
 # region: settings
-TILE_BYTES, WARPS, STAGES = 8192, 4, 5  # a tile of keys; five stages give it two buffers
-PROGRAMS_PER_SM = 3  # how many to aim for, by splitting sequences into parts
+class Tile(NamedTuple):
+    kv_heads: int  # how many neighbors one program reads, if it can
+    key_bytes: int  # for each of those, the size of a step's keys
+    warps: int  # also for each
+    warps_per_sm: int  # how many to aim for, by splitting sequences into parts
+
+
+USUAL, LARGE = Tile(1, 8192, 4, 12), Tile(1, 16384, 4, 8)
+CROWDED, CROWDED_NARROW = Tile(1, 8192, 2, 6), Tile(4, 2048, 1, 8)
 PART_KEYS, MOST_PARTS = 64, 128  # aim for no smaller parts, and make no more of one sequence
 UNSPLIT_KEYS = 256  # up to this length, splitting would not repay a second launch
 # endregion
+STAGES = 3
 MOST_SPLIT_BATCH = 1024  # when splitting, each program reads every length
+
+
+@triton.jit
+def read_lengths(lengths_ptr, length_stride, batch, batch_size, window):
+    """How many keys the query of each sequence sees."""
+    lengths_ptrs = lengths_ptr + batch.to(tl.int64) * length_stride
+    lengths = tl.load(lengths_ptrs, mask=batch < batch_size, other=0)
+    return tl.minimum(tl.maximum(lengths, 0), window).to(tl.int32)
 
 
 @triton.jit
 def share_out(lengths, shares, most_parts, PART_KEYS: tl.constexpr):
     """How many parts to cut each sequence into, so that all parts are of about one size."""
-    lengths = lengths.to(tl.float32)
-    size = tl.maximum(tl.sum(lengths) / shares, PART_KEYS)
+    size = tl.maximum(tl.sum(lengths.to(tl.int64)) / shares, PART_KEYS)
     nearest = (lengths / size + 0.5).to(tl.int32)
     return tl.minimum(tl.maximum(nearest, 1), most_parts)
 
@@ -69,84 +86,98 @@ def tanh(x):
     return tl.where(square < 0.5, near_zero, 1 - 2 / (1 + tl.exp(2 * x)))
 
 
+@triton.jit
+def look_up(table_ptr, entry_stride, runs, first, end, RUN: tl.constexpr, PAGE_SIZE: tl.constexpr):
+    """The page of each run of RUN keys, given its first key. No run spans two pages."""
+    entries = (runs.to(tl.uint32) // PAGE_SIZE).to(tl.int64)  # unsigned takes fewer instructions
+    is_used = (runs + RUN > first) & (runs < end)
+    return tl.load(table_ptr + entries * entry_stride, mask=is_used, other=0)
+
+
 # These change from step to step in a server, and must not make Triton compile again.
-@triton.jit(do_not_specialize=[
-    "batch_size", "n_pages", "capacity", "window", "shares", "most_parts", "table_stride",
-])  # fmt: skip
+VARYING = ["batch_size", "window", "shares", "most_parts"]
+
+
+@triton.jit(do_not_specialize=[*VARYING, "n_pages", "capacity", "table_stride"])
 def decode_kernel(
-    q_ptr, k_ptr, v_ptr, table_ptr, lengths_ptr, out_ptr, partials_ptr, lse_ptr, spans_ptr,
-    batch_size, n_pages, capacity, window, shares, most_parts, scale, softcap,
-    q_stride, q_head_stride, q_dim_stride, table_stride, entry_stride, length_stride,
+    q_ptr, k_ptr, v_ptr, table_ptr, lengths_ptr, out_ptr, partials_ptr, lse_ptr,
+    batch_size, window, shares, most_parts, n_pages, capacity, scale, softcap,
+    q_stride, q_head_stride, q_dim_stride,
     k_page_stride, k_slot_stride, k_head_stride, k_dim_stride,
     v_page_stride, v_slot_stride, v_head_stride, v_dim_stride,
+    table_stride, entry_stride, length_stride,
     KV_HEADS: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    SPLIT: tl.constexpr, PART_KEYS: tl.constexpr,
-    BLOCK_BATCH: tl.constexpr, BLOCK_KEYS: tl.constexpr, BLOCK_DIM: tl.constexpr,
+    RUN: tl.constexpr, SPLIT: tl.constexpr, EARLY: tl.constexpr, PART_KEYS: tl.constexpr,
+    BLOCK_BATCH: tl.constexpr, BLOCK_KV_HEADS: tl.constexpr, BLOCK_KEYS: tl.constexpr,
+    BLOCK_DIM: tl.constexpr,
 ):  # fmt: skip
-    """Each program takes one part of one sequence, for up to 16 query heads that share its keys."""
+    """Each program takes one part of one sequence, for up to 16 query heads of each KV head."""
+    if EARLY:  # the merge may start, and will wait for us
+        tl.extra.cuda.gdc_launch_dependents()
     head_blocks = tl.cdiv(GROUP, BLOCK_HEADS)
-    job = tl.program_id(0) // (KV_HEADS * head_blocks)
-    place = tl.program_id(0) % (KV_HEADS * head_blocks)
+    job = tl.program_id(0) // (KV_HEADS // BLOCK_KV_HEADS * head_blocks)
+    place = tl.program_id(0) % (KV_HEADS // BLOCK_KV_HEADS * head_blocks)
     if SPLIT:
         # region: locate
         batch = tl.arange(0, BLOCK_BATCH)
-        lengths_ptrs = lengths_ptr + batch.to(tl.int64) * length_stride
-        lengths = tl.load(lengths_ptrs, mask=batch < batch_size, other=0)
-        lengths = tl.minimum(tl.maximum(lengths, 0), window)
+        lengths = read_lengths(lengths_ptr, length_stride, batch, batch_size, window)
         counts = share_out(lengths, shares, most_parts, PART_KEYS)
         sequence, part, parts = find_part(job, counts, batch)
         if sequence >= batch_size:  # the grid has room for the most parts that any lengths need
             return
         # endregion
-        if (part == 0) & (place == 0):  # tell the merge where this sequence's parts are
-            tl.store(spans_ptr + 2 * sequence, job)
-            tl.store(spans_ptr + 2 * sequence + 1, parts)
     else:
         sequence, part, parts = job, 0, 1
     sequence = sequence.to(tl.int64)
     length = tl.load(lengths_ptr + sequence * length_stride)
     is_valid = (length >= 0) & (length <= capacity)
     length = tl.where(is_valid, length, 0).to(tl.int32)
-    seen = tl.minimum(length, window)
-    size = tl.cdiv(seen, parts * BLOCK_KEYS) * BLOCK_KEYS
-    begin = length - seen + part * size
-    end = tl.minimum(begin + size, length)
+    first = tl.maximum(length - window, 0)
+    # Tiles start at multiples of their size, so that they line up with the pages.
+    steps = tl.cdiv(tl.cdiv(length, BLOCK_KEYS) - first // BLOCK_KEYS, parts)
+    first_step = first // BLOCK_KEYS + part * steps
+    end = tl.minimum((first_step + steps) * BLOCK_KEYS, length)
+    table_ptr += sequence * table_stride
+    runs = first_step * BLOCK_KEYS + tl.arange(0, BLOCK_KEYS // RUN)[:, None] * RUN
+    next_pages = look_up(table_ptr, entry_stride, runs, first, end, RUN, PAGE_SIZE)
 
-    kv_head = (place // head_blocks).to(tl.int64)
+    kv_heads = (place // head_blocks).to(tl.int64) * BLOCK_KV_HEADS
+    if BLOCK_KV_HEADS > 1:  # every tile below gains a first axis, and each warp takes one head
+        kv_heads += tl.arange(0, BLOCK_KV_HEADS)[:, None, None]
     members = place % head_blocks * BLOCK_HEADS + tl.arange(0, BLOCK_HEADS)[:, None]
-    heads, dims = kv_head * GROUP + members, tl.arange(0, BLOCK_DIM).to(tl.int64)[None, :]
+    heads, dims = kv_heads * GROUP + members, tl.arange(0, BLOCK_DIM).to(tl.int64)[None, :]
     is_head, is_dim = members < GROUP, dims < DIM
     q_ptrs = q_ptr + sequence * q_stride + heads * q_head_stride + dims * q_dim_stride
     q = tl.load(q_ptrs, mask=is_head & is_dim, other=0.0)
-    k_ptrs = k_ptr + kv_head * k_head_stride + dims * k_dim_stride
-    v_ptrs = v_ptr + kv_head * v_head_stride + dims * v_dim_stride
+    k_ptrs = k_ptr + kv_heads * k_head_stride + dims * k_dim_stride
+    v_ptrs = v_ptr + kv_heads * v_head_stride + dims * v_dim_stride
 
-    top = tl.full((BLOCK_HEADS, 1), LOWEST, tl.float32)  # from -inf, a score of -inf would be NaN
-    total = tl.zeros((BLOCK_HEADS, 1), tl.float32)
-    out = tl.zeros((BLOCK_HEADS, BLOCK_DIM), tl.float32)
-    lost = tl.zeros((BLOCK_KEYS, 1), tl.int1)
-    table_ptr += sequence * table_stride
-    for start in range(begin, end, BLOCK_KEYS):
-        keys = start + tl.arange(0, BLOCK_KEYS)
-        is_key = keys < end
-        keys = keys.to(tl.uint32)[:, None]  # unsigned division takes fewer instructions
-        entries, slots = (keys // PAGE_SIZE).to(tl.int64), (keys % PAGE_SIZE).to(tl.int64)
-        pages = tl.load(table_ptr + entries * entry_stride, mask=is_key[:, None], other=0)
-        exists = (pages >= 0) & (pages < n_pages)
-        lost |= ~exists
-        pages, is_read = pages.to(tl.int64), is_key[:, None] & exists & is_dim
+    top = tl.full(heads.shape, LOWEST, tl.float32)  # from -inf, a score of -inf would be NaN
+    total, out = tl.zeros(heads.shape, tl.float32), tl.zeros(q.shape, tl.float32)
+    lost = tl.zeros(runs.shape, tl.int1)
+    for step in range(first_step, tl.cdiv(end, BLOCK_KEYS)):
+        keys = step * BLOCK_KEYS + tl.arange(0, BLOCK_KEYS)
+        is_key = (keys >= first) & (keys < end)
+        lost |= (next_pages < 0) | (next_pages >= n_pages)
+        pages = next_pages.broadcast_to(BLOCK_KEYS // RUN, RUN).reshape(BLOCK_KEYS, 1)
+        is_read = is_key[:, None] & (pages >= 0) & (pages < n_pages) & is_dim
+        pages, slots = pages.to(tl.int64), (keys.to(tl.uint32) % PAGE_SIZE).to(tl.int64)[:, None]
+        # region: ahead
         k = tl.load(k_ptrs + slots * k_slot_stride + pages * k_page_stride, mask=is_read, other=0.0)
         v = tl.load(v_ptrs + slots * v_slot_stride + pages * v_page_stride, mask=is_read, other=0.0)
+        next_runs = runs + (step + 1 - first_step) * BLOCK_KEYS
+        next_pages = look_up(table_ptr, entry_stride, next_runs, first, end, RUN, PAGE_SIZE)
+        # endregion
 
-        scores = tl.dot(q, k.T, input_precision="ieee")
+        scores = tl.dot(q, tl.trans(k), input_precision="ieee")
         if softcap is None:
             scores *= scale * LOG2_E
         else:
             scores = softcap * LOG2_E * tanh(scores * (scale / softcap))
-        scores = tl.where(is_key[None, :], scores, float("-inf"))
-        new_top = tl.maximum(top, tl.max(scores, axis=1, keep_dims=True))
+        scores = tl.where(is_key, scores, float("-inf"))
+        new_top = tl.maximum(top, tl.max(scores, axis=-1, keep_dims=True))
         weights, shrink = tl.exp2(scores - new_top), tl.exp2(top - new_top)
-        total = total * shrink + tl.sum(weights, axis=1, keep_dims=True)
+        total = total * shrink + tl.sum(weights, axis=-1, keep_dims=True)
         out = tl.dot(weights.to(v.dtype), v, out * shrink, input_precision="ieee")
         top = new_top
 
@@ -161,15 +192,24 @@ def decode_kernel(
         tl.store(lse_ptr + rows, top + tl.log2(total), mask=is_head)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=VARYING)
 def merge_kernel(
-    partials_ptr, lse_ptr, spans_ptr, out_ptr, HEADS: tl.constexpr, DIM: tl.constexpr,
-    BLOCK_PARTS: tl.constexpr, BLOCK_DIM: tl.constexpr,
+    partials_ptr, lse_ptr, lengths_ptr, out_ptr,
+    batch_size, window, shares, most_parts, length_stride,
+    HEADS: tl.constexpr, DIM: tl.constexpr, EARLY: tl.constexpr, PART_KEYS: tl.constexpr,
+    BLOCK_BATCH: tl.constexpr, BLOCK_PARTS: tl.constexpr, BLOCK_DIM: tl.constexpr,
 ):  # fmt: skip
     """Each program joins the parts of one head of one sequence."""
     row = tl.program_id(0).to(tl.int64)
-    sequence, head = row // HEADS, row % HEADS
-    first_job, parts = tl.load(spans_ptr + 2 * sequence), tl.load(spans_ptr + 2 * sequence + 1)
+    sequence, head, batch = row // HEADS, row % HEADS, tl.arange(0, BLOCK_BATCH)
+    # region: early
+    lengths = read_lengths(lengths_ptr, length_stride, batch, batch_size, window)
+    counts = share_out(lengths, shares, most_parts, PART_KEYS)
+    first_job = tl.sum(tl.where(batch < sequence, counts, 0))
+    parts = tl.sum(tl.where(batch == sequence, counts, 0))
+    if EARLY:  # launched with launch_pdl, so the parts may not all be stored yet
+        tl.extra.cuda.gdc_wait()
+    # endregion
     if parts > 1:
         in_block, dims = tl.arange(0, BLOCK_PARTS)[:, None], tl.arange(0, BLOCK_DIM)[None, :]
         top, total = tl.full((), LOWEST, tl.float32), tl.zeros((), tl.float32)
@@ -186,9 +226,32 @@ def merge_kernel(
         tl.store(out_ptr + row * DIM + dims, out / total, mask=dims < DIM)
 
 
+def keep(kernel: Any, programs: int, *numbers: Any, **settings: Any) -> Any:
+    """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
+    rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)
+    grid = programs, 1, 1
+    kept: dict[Any, Any] = {}
+
+    def launch(*tensors: Any) -> None:
+        device = tensors[0].get_device()
+        kinds = tuple([t if t is None else (t.dtype, t.data_ptr() % 16) for t in tensors])
+        if (run := kept.get(kinds)) and device == torch.cuda.current_device():
+            run(*tensors, *rest, stream=triton.runtime.driver.active.get_current_stream(device))
+            return
+        with torch.cuda.device(device):
+            if compiled := kernel[grid](*tensors, *numbers, **settings):  # None if interpreted
+                kept[kinds] = compiled[grid]
+
+    return launch
+
+
 @lru_cache
-def multiprocessors(device: torch.device) -> int:
-    return 8 if INTERPRETED else torch.cuda.get_device_properties(device).multi_processor_count
+def card_of(device: torch.device) -> tuple[int, bool]:
+    """Its SMs, and whether it can start a kernel before the last one has finished."""
+    if INTERPRETED:
+        return 3, False
+    card = torch.cuda.get_device_properties(device)
+    return card.multi_processor_count, card.major >= 9 and not torch.version.hip
 
 
 def power_of_2(n: int) -> int:
@@ -196,47 +259,81 @@ def power_of_2(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
-def decode(
-    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, lengths: Tensor,
-    scale: float, window: int | None, softcap: float | None, split: bool,
-) -> Tensor:  # fmt: skip
-    (batch_size, heads, dim), (n_pages, page_size, kv_heads, _) = q.shape, k_cache.shape
-    out = q.new_empty(batch_size, heads, dim)
-    if out.numel() == 0:
-        return out
+def choose_tile(dim: int, itemsize: int, is_crowded: bool, is_short: bool, split: bool) -> Tile:
+    """Without `split`, the choice may not depend on the batch, as the rounding would too."""
+    if itemsize == 4:
+        return USUAL
+    if dim > 128 or not split:
+        return LARGE
+    if is_crowded:
+        return CROWDED if dim == 128 else CROWDED_NARROW
+    return LARGE if is_short else USUAL
 
-    capacity = block_table.shape[1] * page_size
-    window = min(window or capacity, capacity)
-    programs_per_job = kv_heads * math.ceil(heads // kv_heads / BLOCK_HEADS.value)
+
+@lru_cache(maxsize=1024)
+def plan(
+    q_shape: Sizes, cache_shape: Sizes, max_pages: int, strides: Sizes, itemsize: int,
+    device: torch.device, scale: float, window: int | None, softcap: float | None, split: bool,
+) -> tuple[int, Any, Any]:  # fmt: skip
+    """The number of jobs, and the two launches. The second is None if nothing is split."""
+    (batch_size, heads, dim), (n_pages, page_size, kv_heads, _) = q_shape, cache_shape
+    (sms, can_overlap), capacity = card_of(device), max_pages * page_size
+    window, block_dim = min(window or capacity, capacity), max(power_of_2(dim), 16)
+    is_crowded = 2 * batch_size * kv_heads >= sms
+    tile = choose_tile(dim, itemsize, is_crowded, window <= UNSPLIT_KEYS, split)
+    block_kv_heads = math.gcd(tile.kv_heads, kv_heads)
+    block_keys = min(max(tile.key_bytes // (block_dim * itemsize), 16), 128)
+    warps = tile.warps * block_kv_heads
+    programs_per_job = kv_heads // block_kv_heads * math.ceil(heads // kv_heads / BLOCK_HEADS.value)
     # region: plan
-    shares = max(PROGRAMS_PER_SM * multiprocessors(q.device) // programs_per_job, 1)
+    shares = max(tile.warps_per_sm * sms // warps // programs_per_job, 1)
     most_parts = min(shares, math.ceil(window / PART_KEYS), MOST_PARTS)
     split = split and window > UNSPLIT_KEYS and shares > 1 and batch_size <= MOST_SPLIT_BATCH
     jobs = min(shares + batch_size, most_parts * batch_size) if split else batch_size
     # endregion
-    partials = lse = spans = None
-    if split:
-        partials = q.new_empty(jobs, heads, dim, dtype=torch.float32)
-        lse, spans = partials.new_empty(jobs, heads), q.new_empty(batch_size, 2, dtype=torch.int32)
+    sharing, early = (batch_size, window, shares, most_parts), split and can_overlap
+    block_batch = max(power_of_2(batch_size), 32) if split and batch_size > 1 else 1
+    common = {
+        "DIM": dim, "EARLY": early, "PART_KEYS": PART_KEYS, "BLOCK_BATCH": block_batch,
+        "BLOCK_DIM": block_dim,
+    }  # fmt: skip
+    attend = keep(
+        decode_kernel, jobs * programs_per_job, *sharing, n_pages, capacity, scale, softcap,
+        *strides, KV_HEADS=kv_heads, GROUP=heads // kv_heads, PAGE_SIZE=page_size,
+        RUN=math.gcd(page_size, block_keys), SPLIT=split, BLOCK_KV_HEADS=block_kv_heads,
+        BLOCK_KEYS=block_keys, num_warps=warps, num_stages=2 if torch.version.hip else STAGES,
+        **common,
+    )  # fmt: skip
+    if not split:
+        return jobs, attend, None
+    # A lone sequence has many parts. In a batch most have few, so blocks are small.
+    block_parts = power_of_2(most_parts) if batch_size < 4 else 8
+    merge = keep(
+        merge_kernel, batch_size * heads, *sharing, strides[-1], HEADS=heads,
+        BLOCK_PARTS=block_parts, num_warps=4 if block_parts > 8 else 1, **common,
+        **({"launch_pdl": True} if early else {}),
+    )  # fmt: skip
+    return jobs, attend, merge
 
-    block_dim = max(power_of_2(dim), 16)
-    with torch.cuda.device_of(q):
-        decode_kernel[(jobs * programs_per_job,)](
-            q, k_cache, v_cache, block_table, lengths, out, partials, lse, spans,
-            batch_size, n_pages, capacity, window, shares, most_parts, scale, softcap,
-            *q.stride(), *block_table.stride(), *lengths.stride(),
-            *k_cache.stride(), *v_cache.stride(),
-            KV_HEADS=kv_heads, GROUP=heads // kv_heads, DIM=dim, PAGE_SIZE=page_size, SPLIT=split,
-            PART_KEYS=PART_KEYS, BLOCK_BATCH=max(power_of_2(batch_size), 32) if split else 1,
-            BLOCK_KEYS=min(max(TILE_BYTES // (block_dim * q.itemsize), 16), 128),
-            BLOCK_DIM=block_dim, num_warps=WARPS, num_stages=2 if torch.version.hip else STAGES,
-        )  # fmt: skip
-        if split:  # A lone sequence has many parts. In a batch most have few, so blocks are small.
-            block_parts = power_of_2(most_parts) if batch_size < 4 else 8
-            merge_kernel[(batch_size * heads,)](
-                partials, lse, spans, out, HEADS=heads, DIM=dim, BLOCK_PARTS=block_parts,
-                BLOCK_DIM=block_dim, num_warps=4 if block_parts > 8 else 1,
-            )  # fmt: skip
+
+def decode(
+    q: Tensor, k_cache: Tensor, v_cache: Tensor, block_table: Tensor, lengths: Tensor,
+    scale: float, window: int | None, softcap: float | None, split: bool,
+) -> Tensor:  # fmt: skip
+    batch_size, heads, dim = shape = q.shape
+    out = q.new_empty(batch_size, heads, dim)
+    if out.numel() == 0:
+        return out
+    strides = q.stride() + k_cache.stride() + v_cache.stride() + block_table.stride()
+    layout = shape, k_cache.shape, block_table.shape[1], strides + lengths.stride(), q.itemsize
+    jobs, attend, merge = plan(*layout, q.device, scale, window, softcap, split)
+    partials = lse = None
+    if merge:
+        partials = q.new_empty(jobs, heads, dim, dtype=torch.float32)
+        lse = partials.new_empty(jobs, heads)
+    attend(q, k_cache, v_cache, block_table, lengths, out, partials, lse)
+    if merge:
+        merge(partials, lse, lengths, out)
     return out
 
 
