@@ -46,8 +46,7 @@ def race(module: ModuleType, tiles: Sequence[tuple[int, ...]], rows: int) -> dic
 
 
 def tile_settings(module: ModuleType) -> list[Row]:
-    others = [(128, 256, 64, 8, 3), (128, 256, 32, 8, 7), (128, 128, 64, 4, 5)]
-    others += [(64, 256, 64, 4, 4), (64, 256, 64, 8, 5), (64, 128, 128, 4, 4), (16, 128, 128, 4, 5)]
+    others = [(128, 256, 64, 8, 3), (128, 128, 64, 4, 5), (64, 256, 64, 4, 4)]
     tiles = list(dict.fromkeys([*module.DESCRIPTOR_TILES, *others]))
     columns = {f"{rows:,} rows": race(module, tiles, rows) for rows in (512, 4096, 32768)}
     names = {tile: "{} × {} × {}, {} warps, {} stages".format(*tile) for tile in tiles}

@@ -28,18 +28,22 @@ from triton_measured.spec import (
     with_layouts,
     with_max_autotune,
     with_rivals,
+    with_upstream_layouts,
 )
 
 BF16, HALVES, FP32 = (torch.bfloat16,), (torch.bfloat16, torch.float16), (torch.float32,)
 
 
 def reference(x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
-    y = x.new_zeros(len(x), weights.shape[2])
-    for weight, (start, end) in zip(weights, pairwise([0, *offsets.tolist()]), strict=True):
-        if end < start:
-            return y.fill_(nan)
-        y[start:end] = x[start:end] @ weight
-    return y
+    shape = len(x), weights.shape[2]
+    if x.is_meta:
+        return x.new_empty(shape)
+    ends = offsets.tolist()
+    if any(end < start for start, end in pairwise([0, *ends])):
+        return (x.sum(1, keepdim=True) + weights.sum((0, 1))) * nan  # and so are its gradients
+    *groups, rest = x.tensor_split(ends)
+    products = [group @ weight for group, weight in zip(groups, weights, strict=True)]
+    return F.pad(torch.cat(products), (0, 0, 0, len(rest))) if products else x.new_zeros(shape)
 
 
 def vendor(x: torch.Tensor, weights: torch.Tensor, offsets: torch.Tensor) -> torch.Tensor:
@@ -80,6 +84,13 @@ GROUPED = Operation(
     useful_bytes=useful_bytes,
     flops=lambda x, weights, offsets: 2 * x.numel() * weights.shape[2],
     bound="compute",
+    parameters=[1],
+)
+TRAINING = replace(
+    GROUPED,
+    rivals={"PyTorch": eager(vendor)},
+    useful_bytes=lambda x, weights, offsets: 3 * useful_bytes(x, weights, offsets),
+    flops=lambda x, weights, offsets: 6 * x.numel() * weights.shape[2],
 )
 
 
@@ -150,6 +161,7 @@ CASES = [
     Case("only empty groups", ending_at([0, 0, 0], 14, 32, 48)),
     Case("offsets that decrease", ending_at([9, 5, 14], 14, 32, 48)),
     Case("a negative offset", ending_at([-3, 5, 14], 14, 32, 48)),
+    Case("an offset past the end", ending_at([200, 14], 14, 32, 48), dtypes=HALVES),
     Case("offsets of int64", changed(SMALL, lambda x, w, o: (x, w, o.long())), dtypes=HALVES),
     Case(
         "step-sliced offsets", changed(SMALL, lambda x, w, o: (x, w, o.repeat_interleave(2)[::2]))
@@ -160,7 +172,9 @@ CASES = [
         Case(f"groups of {sizes}, N = {n}, K = {k}", groups_of(sizes, n, k), dtypes=HALVES)
         for sizes, n, k in (([0, 0], 8, 8), ([3, 2], 0, 8), ([3, 2], 8, 0), ([1], 1, 1))
     ),
-    Case("no groups", ending_at([], 4, 8, 8), dtypes=HALVES),
+    Case("no groups", ending_at([], 4, 8, 8), dtypes=HALVES, forward_only=True),
+    Case("several tiles of each weight", groups_of([70, 0, 3], 264, 272), dtypes=HALVES),
+    *with_upstream_layouts(SMALL),
     Case("rows and experts 2³¹ apart", experts_apart, dtypes=HALVES, last_rows=3),
     Case("fp32 rows and experts 2³¹ apart", experts_apart, dtypes=FP32, last_rows=3),
     Case(
@@ -175,6 +189,7 @@ CASES = [
         groups_of([2**24 + 64], 128, 16),
         dtypes=BF16,
         last_rows=128,
+        forward_only=True,
         gpu_only=True,
     ),
 ]
@@ -192,7 +207,13 @@ TIMED = [
         "the same, with weights stored as [G, N, K]",
         as_linear_layers(UNEVEN.arguments),
     ),
-    Timed("grouped-even", "the same, in equal groups of 512", groups_of([512] * 64, 2048, 2048)),
+    Timed(
+        "grouped-train",
+        "the same groups, forward and backward",
+        UNEVEN.arguments,
+        backward=True,
+        operation=TRAINING,
+    ),
     Timed(
         "grouped-few",
         "8 groups, 8,192 rows, N = 14,336, K = 4,096",
@@ -251,6 +272,7 @@ to_copy = Snippet(
     launcher="grouped_matmul",
     operation=GROUPED,
     cases=CASES,
+    differentiable=True,
     scenarios=[NEW_THREAD],
     timed=TIMED,
 )
