@@ -15,7 +15,7 @@ A query that sees no key gives zeros. Tokens before the first sequence or after 
 anything, and their outputs and gradients are zeros. The host never reads cu_seqlens, so a CUDA
 graph stays right when it changes. If it decreases or is out of range, every result is NaN.
 
-Every program reads all of cu_seqlens, which is meant for up to a few thousand sequences.
+Every working program reads all of cu_seqlens, which is meant for up to a few thousand sequences.
 
 Results and gradients are the same on every run, and no sequence affects another. fp32 keeps its
 full precision, and so uses no tensor cores. Views are read in place, unless their rows are not
@@ -40,7 +40,8 @@ INTERPRETED = triton.knobs.runtime.interpret
 DEVICE = "cpu" if INTERPRETED else "cuda"
 LOG2_E = tl.constexpr(math.log2(math.e))
 BLOCK_BOUNDS = tl.constexpr(256)
-HEADS_TOGETHER = 4  # these go through the jobs side by side, and their keys should fit in L2
+FAULT = tl.constexpr(2**30)  # above the number of any span
+HEADS_TOGETHER = 8  # these go through the jobs side by side, and their keys should fit in L2
 # These change from batch to batch. Left alone, they would compile many versions.
 VARYING = ["cu_q", "cu_k", "n_bounds", "total_q", "total_k", "together", "group", "low", "high"]
 
@@ -59,14 +60,33 @@ def find_span(own, other, job, BLOCK: tl.constexpr):
     Span i runs from bound i - 1 to bound i. The first and the last are outside every sequence.
     """
     _, n_bounds, _ = own
-    begun = tl.zeros((BLOCK_BOUNDS,), tl.int32)
-    faults = tl.zeros((BLOCK_BOUNDS,), tl.int32)
+    latest = tl.zeros((BLOCK_BOUNDS,), tl.int32)
     for start in range(0, n_bounds + 1, BLOCK_BOUNDS):
         spans = start + tl.arange(0, BLOCK_BOUNDS)
         begins = bound(own, spans - 1)
-        begun += begins // BLOCK + spans <= job
-        faults += (begins > bound(own, spans)) | (bound(other, spans - 1) > bound(other, spans))
-    return tl.sum(begun) - 1, tl.sum(faults) == 0
+        faults = (begins > bound(own, spans)) | (bound(other, spans - 1) > bound(other, spans))
+        begun = tl.where(begins // BLOCK + spans <= job, spans, 0)
+        latest = tl.maximum(latest, tl.where(faults, FAULT, begun))
+    span = tl.max(latest)
+    return tl.where(span < FAULT, span, 0), span < FAULT
+
+
+@triton.jit
+def job_and_head(own, together, BLOCK: tl.constexpr):
+    _, n_bounds, total = own
+    # region: order
+    n_jobs, turn = total // BLOCK + n_bounds + 1, tl.program_id(0) // together
+    job, head = turn % n_jobs, turn // n_jobs * together + tl.program_id(0) % together
+    # endregion
+    return job, head
+
+
+@triton.jit
+def is_past_the_end(own, together, BLOCK: tl.constexpr):
+    """Whether this job belongs to a span that begins after the last token. One load tells."""
+    total = own[2]
+    job, _head = job_and_head(own, together, BLOCK)
+    return bound(own, job - total // BLOCK - 1) == total
 
 
 @triton.jit
@@ -83,10 +103,7 @@ def locate(own, other, together, BLOCK: tl.constexpr):
     Sums start from `blank`. It is NaN if the bounds are bad, and all tokens are then one span.
     """
     _, n_bounds, total = own
-    # region: order
-    n_jobs, turn = total // BLOCK + n_bounds + 1, tl.program_id(0) // together
-    job, head = turn % n_jobs, turn // n_jobs * together + tl.program_id(0) % together
-    # endregion
+    job, head = job_and_head(own, together, BLOCK)
     # region: locate
     span, is_valid = find_span(own, other, job, BLOCK)
     begin, length = tokens_of(own, span)
@@ -221,6 +238,8 @@ def varlen_kernel(
 ):  # fmt: skip
     # region: start
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(q_bounds, together, BLOCK_Q):
+        return
     head, span, tile, queries, keys, blank = locate(q_bounds, k_bounds, together, BLOCK_Q)
     q_start = (tl.cdiv(queries[1], BLOCK_Q) - 1 - tile) * BLOCK_Q  # late queries have most to do
     if q_start < 0:  # a spare job
@@ -257,6 +276,8 @@ def dq_kernel(
     DIM: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(q_bounds, together, BLOCK_Q):
+        return
     head, span, tile, queries, keys, blank = locate(q_bounds, k_bounds, together, BLOCK_Q)
     q_start = (tl.cdiv(queries[1], BLOCK_Q) - 1 - tile) * BLOCK_Q
     if q_start < 0:
@@ -289,6 +310,8 @@ def dk_dv_kernel(
     DIM: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(k_bounds, together, BLOCK_K):
+        return
     kv_head, span, tile, keys, queries, blank = locate(k_bounds, q_bounds, together, BLOCK_K)
     k_start = tile * BLOCK_K  # early keys are seen by the most queries
     if k_start >= keys[1]:
