@@ -1,8 +1,8 @@
 """The gated delta rule, one token after another.
 
-q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D is
-16, 32, 64 or 128. g, the logarithm of the decay, and beta: [B, T, H]. The state starts from zero,
-and the scale is D ** -0.5. Returns the output, and the final state in fp32. No gradient.
+q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D
+is 16, 32, 64 or 128. g, the logarithm of the decay, and beta: [B, T, H]. The state starts from
+zero, and the scale is D ** -0.5. Returns the output, and the final state in fp32. No gradient.
 """
 
 import torch

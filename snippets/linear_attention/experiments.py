@@ -36,7 +36,7 @@ def sequence_lengths(module: ModuleType) -> list[Row]:
     rows: list[Row] = []
     for length in (256, 1024, 4096, 16384):
         q, k, v, g = (x.view(-1, length, *x.shape[2:]) for x in inputs)
-        by_head = [x.transpose(1, 2) for x in (q, k, v)]
+        by_head = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
         calls = {
             "Linear, µs": partial(module.linear_attention, q, k, v, g),
             "Softmax, µs": partial(F.scaled_dot_product_attention, *by_head, is_causal=True),
@@ -72,7 +72,12 @@ def each_launch(module: ModuleType) -> list[Row]:
         size = sum(x.nbytes for x in tensors if x is not None)
         us = times[name]
         rows.append(
-            {"Launch": name, "MB": round(size / 1e6), "µs": round(us), "GB/s": round(size / us / 1e3)}
+            {
+                "Launch": name,
+                "MB": round(size / 1e6),
+                "µs": round(us),
+                "GB/s": round(size / us / 1e3),
+            }
         )
     return rows
 

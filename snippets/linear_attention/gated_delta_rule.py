@@ -76,11 +76,11 @@ def find_gates(place, n_heads):
 
 
 @triton.jit
-def decays_of(g, dtype: tl.constexpr):
+def decays_of(g, steps, dtype: tl.constexpr):
     """What is left of a value: from the chunk's start, between two tokens, and at its end."""
-    g = tl.where(g < -100, -100, g)  # as good as -inf, which cannot be subtracted from itself
+    g = tl.where(g < -128, -128, g)  # as good as -inf, which cannot be subtracted from itself
     g = g.to(tl.float64 if dtype == tl.float32 else tl.float32)  # differences lose digits
-    log, steps = tl.cumsum(g, 0), tl.arange(0, g.shape[0])
+    log = tl.cumsum(g, 0)
     between = tl.exp((log[:, None] - log[None, :]).to(tl.float32))
     between = tl.where(steps[:, None] >= steps[None, :], between, 0.0)
     return tl.exp(log.to(tl.float32)), between, tl.exp((tl.sum(g) - log).to(tl.float32))
@@ -118,7 +118,7 @@ def solve_kernel(
     k = load_rows(k_ptr, k_strides, place, dims, K)
     square = scratch(0, slot, steps, steps, CHUNK, CHUNK)
     # region: solve
-    from_start, between, to_end = decays_of(g, dtype)
+    from_start, between, to_end = decays_of(g, steps, dtype)
     weights = between * beta[None, :]
     tl.store(scores_ptr + square, dot(q, k.T) * weights * scale)
     overlaps = tl.where(steps[:, None] > steps[None, :], dot(k, k.T) * weights, 0.0)
@@ -246,7 +246,7 @@ def gradients_kernel(
     errors = tl.load(scratch(errors_ptr, slot, cols, steps, DIM_V, CHUNK)).T
     whole_q = load_rows(q_ptr, q_strides, place, tl.arange(0, DIM_K), K)
     whole_k = load_rows(k_ptr, k_strides, place, tl.arange(0, DIM_K), K)
-    from_start, between, to_end = decays_of(g, dtype)
+    from_start, between, to_end = decays_of(g, steps, dtype)
 
     # region: within
     d_qk = dot(d_out, errors.T) * between * scale

@@ -1,8 +1,9 @@
 """Linear attention with decay, a chunk of tokens at a time: the core of Mamba-2.
 
-q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D is
-16, 32, 64 or 128. g: [B, T, H], the logarithm of the decay, finite and at most 0. Each head's state S starts
-from zero, and each token does S = exp(g) * S + outer(k, v) and out = q @ S. No gradient.
+q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D
+is 16, 32, 64 or 128, and T a multiple of `chunk`. g: [B, T, H], the logarithm of the decay, finite
+and at most 0. Each head's state S starts from zero, and each token does S = exp(g) * S + outer(k,
+v) and out = q @ S. No gradient.
 """
 
 import torch
@@ -30,18 +31,17 @@ def chunked_kernel(
     state = tl.zeros((D, BLOCK), tl.float32)
     for first in range(0, n_tokens, CHUNK):
         rows = (sequence * n_tokens + first + steps) * n_heads + head
-        exists = first + steps < n_tokens
-        q = tl.load(q_ptr + rows[:, None] * D + dims, mask=exists[:, None])
-        k = tl.load(k_ptr + rows[:, None] * D + dims, mask=exists[:, None])
-        v = tl.load(v_ptr + rows[:, None] * D + cols, mask=exists[:, None], other=0.0)
-        g = tl.load(g_ptr + rows, mask=exists).to(tl.float32)
+        q = tl.load(q_ptr + rows[:, None] * D + dims)
+        k = tl.load(k_ptr + rows[:, None] * D + dims)
+        v = tl.load(v_ptr + rows[:, None] * D + cols)
+        g = tl.load(g_ptr + rows).to(tl.float32)
 
         log, whole = tl.cumsum(g, 0), tl.sum(g)
         scores = dot(q, k.T) * tl.exp(log[:, None] - log[None, :])
         scores = tl.where(steps[:, None] >= steps[None, :], scores, 0.0)
         out = dot(q, state.to(q.dtype)) * tl.exp(log)[:, None]  # from earlier chunks
         out = dot(scores.to(v.dtype), v, out)  # from this one
-        tl.store(out_ptr + rows[:, None] * D + cols, out, mask=exists[:, None])
+        tl.store(out_ptr + rows[:, None] * D + cols, out)
 
         faded = v * tl.exp(whole - log)[:, None]
         state = dot(k.T, faded.to(v.dtype), state * tl.exp(whole))
@@ -72,8 +72,8 @@ def linear_attention(q: Tensor, k: Tensor, v: Tensor, g: Tensor, chunk: int = 64
         raise ValueError("q, k and v must have the same shape and dtype")
     if g.shape != q.shape[:3]:
         raise ValueError("g must be [B, T, H]")
-    if chunk not in (16, 32, 64, 128):
-        raise ValueError(f"chunk must be 16, 32, 64 or 128, but is {chunk}")
+    if chunk not in (16, 32, 64, 128) or q.shape[1] % chunk:
+        raise ValueError(f"chunk must be 16, 32, 64 or 128 and divide q's length, but is {chunk}")
     out, (batch, n_tokens, n_heads, width) = torch.empty_like(v), q.shape
     block = min(width, 64)
     if q.dtype == torch.float32:  # no tensor cores, and tiles of twice the bytes
@@ -90,10 +90,10 @@ if __name__ == "__main__":
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
     device = "cpu" if INTERPRETED else "cuda"
     torch.manual_seed(0)
-    q, k, v = torch.randn(3, 1, 40, 1, 16, device=device)
-    g = -0.2 * torch.rand(1, 40, 1, device=device)
+    q, k, v = torch.randn(3, 1, 48, 1, 16, device=device)
+    g = -0.2 * torch.rand(1, 48, 1, device=device)
     log = g.flatten().cumsum(0)
     scores = (q[0, :, 0] @ k[0, :, 0].T * (log[:, None] - log[None, :]).exp()).tril()
     out = linear_attention(q, k, v, g, chunk=16)
     torch.testing.assert_close(out[0, :, 0], scores @ v[0, :, 0], rtol=1e-4, atol=1e-4)
-    print("three chunks match PyTorch's 40 × 40 matrix of scores")
+    print("three chunks match PyTorch's 48 × 48 matrix of scores")

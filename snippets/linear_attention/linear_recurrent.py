@@ -1,8 +1,8 @@
 """Linear attention with decay, one token after another.
 
-q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D is
-16, 32, 64 or 128. g: [B, T, H], the logarithm of the decay. Each head's state S starts
-from zero, and each token does S = exp(g) * S + outer(k, v) and out = q @ S. No gradient.
+q, k, v: contiguous [B, T, H, D] of one dtype (fp32, fp16 or bf16), with at most 2**30 elements. D
+is 16, 32, 64 or 128. g: [B, T, H], the logarithm of the decay. Each head's state S starts from
+zero, and each token does S = exp(g) * S + outer(k, v) and out = q @ S. No gradient.
 """
 
 import torch

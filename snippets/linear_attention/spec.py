@@ -93,7 +93,7 @@ LINEAR_REFUSALS = [
     Case("heads of 24", without_beta(heads(1, 2, 1, 24)), awkward=True),
     Case("a g too short", lambda new: (*heads(1, 2, 1, 16)(new)[:3], new(1, 1, 1)), refused="g"),
 ]
-LINEAR_LARGE = Case("heads of 128", without_beta(heads(2, 200, 3, 128)), gpu_only=True)
+LINEAR_LARGE = Case("heads of 128", without_beta(heads(2, 256, 3, 128)), gpu_only=True)
 
 linear_recurrent = Snippet(
     "linear_recurrent.py",
@@ -109,7 +109,8 @@ linear_chunked = Snippet(
     launcher="linear_attention",
     operation=LINEAR,
     cases=[
-        Case("a ragged last chunk", without_beta(heads(2, 21, 2, 32)), {"chunk": 16}),
+        Case("two chunks", without_beta(heads(2, 32, 2, 32)), {"chunk": 16}),
+        Case("a ragged last chunk", without_beta(heads(1, 70, 1, 16)), awkward=True),
         LINEAR_LARGE,
         *LINEAR_REFUSALS,
     ],

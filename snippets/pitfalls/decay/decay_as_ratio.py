@@ -11,16 +11,22 @@ INTERPRETED = triton.knobs.runtime.interpret
 
 
 @triton.jit
+def dot(a, b):
+    return tl.dot(a, b, input_precision="ieee")
+
+
+@triton.jit
 def chunk_kernel(q_ptr, k_ptr, v_ptr, g_ptr, out_ptr, T: tl.constexpr, D: tl.constexpr):
     steps = tl.arange(0, T)
     tile = steps[:, None] * D + tl.arange(0, D)[None, :]
     q, k, v = tl.load(q_ptr + tile), tl.load(k_ptr + tile), tl.load(v_ptr + tile)
+    log = tl.cumsum(tl.load(g_ptr + steps), 0)
     # region: fault
-    left = tl.exp(tl.cumsum(tl.load(g_ptr + steps), 0))[:, None]
-    scores = tl.dot(q * left, (k / left).T, input_precision="ieee")
+    from_start = tl.exp(log)[:, None]
+    scores = dot(q * from_start, (k / from_start).T)
     # endregion
     scores = tl.where(steps[:, None] >= steps[None, :], scores, 0.0)
-    tl.store(out_ptr + tile, tl.dot(scores, v, input_precision="ieee"))
+    tl.store(out_ptr + tile, dot(scores, v))
 
 
 def one_chunk(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
@@ -36,4 +42,4 @@ if __name__ == "__main__":
     x = torch.full((64, 16), 0.25, device=device)
     for decay in (0.9, 0.5, 0.2):
         out = one_chunk(x, x, x, torch.full((64,), decay, device=device).log())
-        print(f"a decay of {decay}: {(~out[:, 0].isfinite()).sum()} of 64 outputs are not finite")
+        print(f"with a decay of {decay}, the last output is {out[-1, 0].item():.3f}")
