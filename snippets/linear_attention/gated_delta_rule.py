@@ -293,21 +293,23 @@ class Tile(NamedTuple):
 
 
 def chunk_length(k: Tensor, v: Tensor) -> int:
+    """Only chunks of 64 reach Hopper's own tensor core instructions. With those, Triton 3.6's ptxas
+    gets gradients_kernel wrong for some widths and blocks, so check any other on the GPU."""
     if INTERPRETED or k.dtype == torch.float32:
         return 16
     is_hopper = torch.cuda.get_device_properties(k.device).major == 9 and not torch.version.hip
-    return 64 if is_hopper and max(k.shape[3], v.shape[3]) <= 128 else 32
+    is_checked = k.shape[3] == v.shape[3] == 128 or max(k.shape[3], v.shape[3]) <= 16
+    return 64 if is_hopper and is_checked else 32
 
 
-def choose_tiles(chunk: int, n_states: int, dim_v: int, device: Any) -> tuple[Tile, Tile]:
-    """For the two kernels that carry a state, and for gradients_kernel."""
+def choose_tiles(chunk: int, n_columns: int, device: Any) -> tuple[Tile, Tile]:
+    """For the two kernels that carry the columns of all states, and for gradients_kernel."""
     if chunk == 16:
         return Tile(16, 4, 1), Tile(16, 8, 1)
     if chunk == 32:  # these fit the smallest shared memory, AMD's 64 KiB
         return Tile(32, 4, 2), Tile(16, 4, 1)
-    n_sms = torch.cuda.get_device_properties(device).multi_processor_count
-    fills_card = dim_v == 128 and 2 * n_states > n_sms
-    return Tile(128, 8, 3) if fills_card else Tile(64, 4, 3), Tile(32, 4, 2)
+    is_few = n_columns <= 32 * torch.cuda.get_device_properties(device).multi_processor_count
+    return Tile(32, 4, 3) if is_few else Tile(64, 4, 2), Tile(16, 4, 3)
 
 
 def padded(width: int) -> int:
@@ -319,7 +321,7 @@ def plan(shape: Any, width_v: int, chunk: int, strides: Any, scale: Any, device:
     """A launch of each kernel. `strides` has those of q, k and v, and then any of d_out."""
     batch, n_tokens, n_heads, width_k = shape
     dim_k, dim_v = padded(width_k), padded(width_v)
-    carry, rest = choose_tiles(chunk, batch * n_heads, dim_v, device)
+    carry, rest = choose_tiles(chunk, batch * n_heads * dim_v, device)
     n_slots = batch * triton.cdiv(n_tokens, chunk) * n_heads
     n_strips = batch * n_heads * triton.cdiv(dim_v, carry.block)
     q, k, v, d_out = (s[:3] for s in (*strides[:3], strides[-1]))

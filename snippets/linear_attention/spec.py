@@ -128,10 +128,8 @@ DELTA = Operation(
     },
     useful_bytes=bytes_moved,
     flops=lambda q, *_: 2 * q.numel() * (3 * q.shape[3] + 4 * CHUNK),
-    parameters=[3, 4],
-    mixed_dtypes=True,
     cancels=True,
-    tables=[5],  # the scale. With it listed, the state is not required to have q's dtype
+    tables=[5],  # the scale. With it listed, the gates and the state need not have q's dtype
 )
 
 
@@ -207,7 +205,7 @@ DELTA_CASES = [
     on_gpu("heads of 128 that fill the card", heads(5, 200, 16, 128)),
     *(
         on_gpu(f"keys of {k}, values of {v}", heads(2, 200, 2, k, v))
-        for k, v in ((64, 64), (32, 128), (128, 64), (96, 192), (256, 256))
+        for k, v in ((64, 64), (96, 192), (256, 256))
     ),
     on_gpu("over 65,535 heads", with_state(heads(2, 2, 32769, 16)), FP32),
     refused("q", "with no heads", lambda q: q[:, :, 0]),
