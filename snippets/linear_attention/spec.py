@@ -72,8 +72,8 @@ def changed(arguments: Arguments, **changes: Function) -> Arguments:
     )
 
 
-def bytes_moved(q: Tensor, k: Tensor, v: Tensor, *gates: Tensor) -> int:
-    return sum(x.nbytes for x in (q, k, v, v, *gates))
+def bytes_moved(q: Tensor, k: Tensor, v: Tensor, *rest: Any) -> int:
+    return sum(x.nbytes for x in (q, k, v, v, *rest) if isinstance(x, Tensor))
 
 
 LINEAR = Operation(
