@@ -25,15 +25,6 @@ def solving(module: ModuleType) -> None:
     )  # fmt: skip
 
 
-def carrying(module: ModuleType) -> None:
-    q, k, v, out = (torch.ones(TOKENS, WIDTH) for _ in range(4))
-    inverse, scores, factors = torch.ones(TOKENS, 4), torch.ones(TOKENS, 4), torch.ones(6, 4)
-    module.forward_kernel[(2,)](
-        q, k, v, inverse, scores, factors, None, out, None, None, None, *[(0, WIDTH, 0)] * 4,
-        TOKENS, 1, 1.0, K=WIDTH, V=WIDTH, DIM_K=WIDTH, DIM_V=WIDTH, CHUNK=4, BLOCK=4, STAGES=1,
-    )  # fmt: skip
-
-
 strips = Recording(
     "linear_chunked.py",
     "strips",
@@ -45,10 +36,4 @@ solve = Recording(
     "solve",
     "interpreted",
     variants(solving, only=["q_ptr", "k_ptr", "inverse_ptr", "scores_ptr"]),
-)
-carry = Recording(
-    "gated_delta_rule.py",
-    "carry",
-    "interpreted",
-    variants(carrying, only=["k_ptr", "v_ptr", "inverse_ptr", "out_ptr"]),
 )

@@ -46,7 +46,8 @@ def wrong_descriptors(sass):
     def read(operand):
         return int(operand, 16) % 2**32 if "0x" in operand[:3] else values[operand]
 
-    for name, text in re.findall(r"\*/\s+(?:@\S+ )?(\S+) ([^;]*);", sass.replace(".reuse", "")):
+    listing = re.findall(r"/\*[0-9a-f]+\*/ +(?:@\S+ )?(\S+) (.*?) *;", sass.replace(".reuse", ""))
+    for name, text in listing:
         target, *sources = (operand.strip() for operand in text.split(","))
         width = 4 if ".128" in name else 2 if re.search(r"\.64|WIDE", name) else 1
         if name.startswith("HGMMA"):
