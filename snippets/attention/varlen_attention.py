@@ -226,8 +226,13 @@ def align_ends(queries, keys, low, high):
 
 @triton.jit
 def band(start, ROWS: tl.constexpr, low, high, n_others, STEP: tl.constexpr):
-    """Row i meets others i + low to i + high. The first and the end of all that a tile meets."""
-    return tl.maximum(start + low, 0) // STEP * STEP, tl.minimum(start + ROWS + high, n_others)
+    """Row i meets others i + low to i + high. The first that a tile meets, and how many.
+
+    Loops over them count from 0. One that started at `first`, which comes from find_span's loop,
+    would make Triton 3.9 forget that the rows are aligned, and load them an element at a time.
+    """
+    first = tl.maximum(start + low, 0) // STEP * STEP
+    return first, tl.minimum(start + ROWS + high, n_others) - first
 
 
 @triton.jit(do_not_specialize=VARYING)
@@ -252,8 +257,9 @@ def varlen_kernel(
     top = tl.full((BLOCK_Q,), -3e38, tl.float32)  # not -inf, as -inf minus -inf is NaN
     total = tl.zeros((BLOCK_Q,), tl.float32)
     out = tl.full((BLOCK_Q, DIM), blank, tl.float32)
-    first, end = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
-    for k_start in range(first, end, BLOCK_K):
+    first, count = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
+    for done in range(0, count, BLOCK_K):
+        k_start = first + done
         k = load_tile(k_in, keys, head // group, k_start, BLOCK_K, DIM)
         scores, unit, _slope = score_tile(q, k, q_start, k_start, rule, softcap)
         new_top = tl.maximum(top, tl.max(scores, axis=1) * unit)
@@ -292,8 +298,9 @@ def dq_kernel(
     store_numbers(delta_to, queries, span, head, q_start, delta)
 
     dq = tl.full((BLOCK_Q, DIM), blank, tl.float32)
-    first, end = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
-    for k_start in range(first, end, BLOCK_K):
+    first, count = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
+    for done in range(0, count, BLOCK_K):
+        k_start = first + done
         k = load_tile(k_in, keys, head // group, k_start, BLOCK_K, DIM)
         v = load_tile(v_in, keys, head // group, k_start, BLOCK_K, DIM)
         scores, unit, slope = score_tile(q, k, q_start, k_start, rule, softcap)
@@ -323,9 +330,10 @@ def dk_dv_kernel(
 
     dk = tl.full((BLOCK_K, DIM), blank, tl.float32)
     dv = tl.full((BLOCK_K, DIM), blank, tl.float32)
-    first, end = band(k_start, BLOCK_K, -high, -low, queries[1], BLOCK_Q)
+    first, count = band(k_start, BLOCK_K, -high, -low, queries[1], BLOCK_Q)
     for head in range(kv_head * group, (kv_head + 1) * group):
-        for q_start in range(first, end, BLOCK_Q):
+        for done in range(0, count, BLOCK_Q):
+            q_start = first + done
             # Past the last query, d_out and delta are zeros, and add nothing to either sum.
             q = load_tile(q_in, queries, head, q_start, BLOCK_Q, DIM)
             d_out = load_tile(d_out_in, queries, head, q_start, BLOCK_Q, DIM)
