@@ -27,6 +27,8 @@ nav:
           - Softmax to attention: practice/exercises-attention.md
           - Scans and selection: practice/exercises-scans.md
           - Rounding, stencils and budgets: practice/exercises-budgets.md
+          - States: practice/exercises-states.md
+          - Experts: practice/exercises-experts.md
       - practice/labs/index.md
       - practice/labs/first-kernel.ipynb
       - practice/labs/debugging.ipynb

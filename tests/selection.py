@@ -36,10 +36,14 @@ COVERS = {
     "snippets/test_linear_properties.py": topics(
         "matmul", "linear", "grouped_matmul", "fp8_matmul", "int4_matmul"
     ),
+    "snippets/test_decode_properties.py": topics("decode"),
+    "snippets/test_grouped_gradients.py": topics("grouped_matmul"),
+    "snippets/test_moe_properties.py": topics("moe"),
     "snippets/test_scan_properties.py": topics("scan"),
     "optimizer/test_optimizer_properties.py": topics("optimizer"),
     "snippets/test_int4_waits.py": topics("int4_matmul"),
     "snippets/test_loss_properties.py": topics("cross_entropy", "swiglu"),
+    "snippets/test_wide_loads.py": ("snippets/{path}",),
     "snippets/test_tiles_fit.py": topics("{topic}"),
     "snippets/test_contract.py::test_the_model": topics("llama"),
     "fine_tune/": (

@@ -1,11 +1,9 @@
 """What the layer must equal, and Liger Kernel's version of it."""
 
-from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
-import triton.testing
 from torch import Tensor
 
 from triton_measured.spec import Function
@@ -26,22 +24,12 @@ def reference(x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Te
     return (by_pick.unflatten(0, ids.shape) * weights[..., None]).sum(1).to(x.dtype)
 
 
-# Liger's autotuner tries 240 configurations for this layer, which takes minutes. It keeps these 90.
-# Its products have tiles of 64 rows, which one warpgroup covers.
-def is_kept(kernel: str, config: Any) -> bool:
-    if "_dW" in kernel:
-        return bool(config.kwargs["BLOCK_K"] == 32)
-    return bool(config.num_warps == 4 and config.kwargs.get("BLOCK_H", 512) == 512)
-
-
 def liger() -> Function:
     """It is tuned afresh for each case. Left alone, it would keep the first case's winners."""
     from liger_kernel.ops import LigerFusedMoEFunction, fused_moe_kernels
 
-    for name, kernel in vars(fused_moe_kernels).items():
+    for kernel in vars(fused_moe_kernels).values():
         if hasattr(kernel, "configs"):
-            kernel.configs = [config for config in kernel.configs if is_kept(name, config)]
-            kernel.do_bench = partial(triton.testing.do_bench, warmup=1, rep=5)
             kernel.cache.clear()
 
     def layer(x: Tensor, gate_up: Tensor, down: Tensor, ids: Tensor, weights: Tensor) -> Any:
