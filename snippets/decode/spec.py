@@ -10,6 +10,7 @@ from torch import Tensor
 from triton_measured.spec import (
     Arguments,
     Case,
+    Experiment,
     Function,
     Inputs,
     Snippet,
@@ -19,6 +20,9 @@ from triton_measured.spec import (
 
 from .families import at_models_shapes
 from .rivals import DECODE, LEADERS, OTHERS, TUNED, on_contiguous, one_by_one, varlen
+from .serving_cases import MIXED_CASES, MIXED_TIMED, SERVING_CASES, SERVING_TIMED
+from .serving_rivals import SERVE
+from .serving_tables import apart_and_together, tile_heights
 
 HALVES = (torch.bfloat16, torch.float16)
 FP16 = (torch.float16,)
@@ -238,3 +242,22 @@ to_copy = Snippet(
     cases=[*CASES, *EXTRAS],
     timed=TIMED,
 )
+one_tile = Snippet(
+    "mixed_one_tile.py",
+    role="step",
+    launcher="paged_attention",
+    operation=SERVE,
+    cases=MIXED_CASES,
+    dtypes=HALVES,
+    timed=MIXED_TIMED,
+)
+serving = Snippet(
+    "paged_attention.py",
+    role="copy",
+    launcher="paged_attention",
+    operation=SERVE,
+    cases=SERVING_CASES,
+    timed=SERVING_TIMED,
+)
+heights_table = Experiment("mixed_one_tile.py", "heights", tile_heights)
+together_table = Experiment("paged_attention.py", "together", apart_and_together)

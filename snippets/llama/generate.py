@@ -1,7 +1,8 @@
-"""Continue a prompt with llama.py, taking the likeliest token each time, or drawing one.
+"""Continue prompts with llama.py, taking the likeliest token each time, or drawing one.
 
     python generate.py "What is the capital of France?"
     python generate.py --sample "Tell me a story."
+    python generate.py "Name a color." "Name the longest river in Africa."
 
 Needs llama.py, sample.py and the files that they import in the same folder. With no prompt, it
 checks itself against transformers on a small random model and downloads nothing. Of a checkpoint's
@@ -11,7 +12,7 @@ any other setting that would change the text.
 
 import argparse
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import linear
@@ -27,6 +28,7 @@ if INTERPRETED:  # It pays for each program, so a GPU's small tiles would take m
     linear.TILES["fp32"] = {linear.Tile(64, 512, 1024, 4, 1): (1.0, 0.0)}
 
 Outputs = TypeVar("Outputs")
+Prompts = Tensor | Sequence[Tensor]  # [B, S], or B vectors of any lengths
 GREEDY: dict[str, Any] = {"temperature": 0.0}
 SAMPLING: dict[str, Any] = {"temperature": 1.0, "top_k": 50, "top_p": 1.0}  # as in transformers
 # Settings that we do not follow, but which leave the choice of a token alone: always, or when at 1.
@@ -63,8 +65,8 @@ def capture(function: Callable[[Tensor], Outputs], tokens: Tensor) -> Callable[[
 class Decoder:
     """Generates for `batch_size` sequences of up to `room` tokens, the prompt included.
 
-    `sampling` holds arguments for `sample`. Prompts of up to `prompt_room` tokens get a graph too,
-    which pays if the decoder will read several.
+    `sampling` holds arguments for `sample`. Prompts [B, S] of up to `prompt_room` tokens get a
+    graph too, which pays if the decoder will read several. Prompts of unequal lengths are a list.
     """
 
     def __init__(
@@ -85,8 +87,8 @@ class Decoder:
         self.cache.clear()
 
     @torch.inference_mode()  # it makes views cheaper than no_grad does, and a layer makes many
-    def states(self, tokens: Tensor) -> Tensor:
-        return self.model(tokens, self.cache)
+    def states(self, tokens: Tensor, counts: Sequence[int] | None = None) -> Tensor:
+        return self.model(tokens, self.cache, counts)
 
     def prefill(self, prompt: Tensor) -> Tensor:
         self.cache.clear()
@@ -114,8 +116,10 @@ class Decoder:
             raise ValueError(f"token must be {wanted}, but is {tuple(token.shape)}")
         return self.advance(token)[0].clone()
 
-    def read(self, prompt: Tensor) -> Tensor:
+    def read(self, prompt: Prompts) -> Tensor:
         """As `run`, for the start of new sequences."""
+        if not isinstance(prompt, Tensor):
+            return self.read_packed(prompt)
         if prompt.ndim != 2 or len(prompt) != len(self.cache.lengths) or not prompt.numel():
             wanted = f"[{len(self.cache.lengths)}, one or more tokens]"
             raise ValueError(f"prompt must be {wanted}, but is {tuple(prompt.shape)}")
@@ -130,6 +134,19 @@ class Decoder:
         return self.model.head(states[:, self.length - 1])
         # endregion
 
+    def read_packed(self, prompts: Sequence[Tensor]) -> Tensor:
+        are_vectors = all(isinstance(p, Tensor) and p.ndim == 1 and len(p) for p in prompts)
+        if len(prompts) != len(self.cache.lengths) or not are_vectors:
+            wanted = f"{len(self.cache.lengths)} tensors, each a vector of one or more tokens"
+            raise ValueError(f"a list of prompts must be {wanted}")
+        counts, self.length = [len(prompt) for prompt in prompts], 0
+        self.make_room(max(counts))
+        self.cache.clear()
+        # region: packed
+        states = self.states(torch.cat([*prompts])[:, None], counts)
+        return self.model.head(torch.cat([own[-1] for own in states.split(counts)]))
+        # endregion
+
     def make_room(self, n_tokens: int) -> None:
         """Counted on the host, since asking the cache for its lengths would wait for the GPU."""
         if self.length + n_tokens > self.room:
@@ -137,7 +154,7 @@ class Decoder:
         self.length += n_tokens
 
     # region: generate
-    def generate(self, prompt: Tensor, count: int) -> Iterator[Tensor]:
+    def generate(self, prompt: Prompts, count: int) -> Iterator[Tensor]:
         """Yield `count` tokens, each [B, 1] and still on the device."""
         if count > 0:
             token = sample(self.read(prompt), **self.sampling)[:, None]
@@ -168,29 +185,52 @@ def tokenize(tokenizer: transformers.PreTrainedTokenizerBase, text: str) -> Tens
     ).input_ids
 
 
-def answer(text: str, name: str, count: int, int4: bool, sampled: bool = False) -> None:
+def until_stopped(steps: Iterator[Tensor], stops: set[int]) -> Iterator[tuple[int, int]]:
+    """Each sequence's number and token, up to its stop token. It ends when all have stopped."""
+    stopped = set()
+    for tokens in steps:
+        for sequence, (token,) in enumerate(tokens.tolist()):
+            if token < 0:
+                raise ValueError("its logits hold NaN or infinity, so no token can be drawn")
+            if token in stops:
+                stopped.add(sequence)
+            if sequence not in stopped:
+                yield sequence, token
+        if len(stopped) == len(tokens):
+            return
+
+
+def answer(
+    text: str | Sequence[str], name: str, count: int, int4: bool, sampled: bool = False
+) -> None:
+    """One answer is printed as it comes. Several are printed in order, once all have ended."""
     device, dtype = ("cpu", torch.float32) if INTERPRETED else ("cuda", torch.bfloat16)
     model = load(name, dtype, device, int4)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    prompt = tokenize(tokenizer, text).to(device)
-    length, most = prompt.shape[1], model.config.max_position_embeddings
-    if not length:
-        raise ValueError("the prompt is empty")
+    texts = [text] if isinstance(text, str) else text
+    prompts = [tokenize(tokenizer, text)[0].to(device) for text in texts]
+    length, most = max(map(len, prompts)), model.config.max_position_embeddings
+    if not all(map(len, prompts)):
+        raise ValueError("the prompt is empty" if len(prompts) == 1 else "a prompt is empty")
     if length + count > most:
         raise ValueError(f"a prompt of {length} tokens and --tokens {count} exceed its {most:,}")
     stops = set()
     for settings in (tokenizer, model.config, model.generation_config):
         listed = settings.eos_token_id  # none, one or a list
         stops.update(listed if isinstance(listed, list) else [listed])
-    printer = transformers.TextStreamer(tokenizer)
     sampling = sampling_of(model.generation_config) if sampled else GREEDY
-    for token in Decoder(model, length + count, sampling=sampling).generate(prompt, count):
-        if token.item() < 0:
-            raise ValueError("its logits hold NaN or infinity, so no token can be drawn")
-        if token.item() in stops:
-            break
-        printer.put(token)
-    printer.end()
+    decoder = Decoder(model, length + count, len(prompts), sampling=sampling)
+    if len(prompts) == 1:
+        printer = transformers.TextStreamer(tokenizer)
+        for _, token in until_stopped(decoder.generate(prompts[0][None], count), stops):
+            printer.put(torch.tensor([token]))
+        printer.end()
+    else:
+        answers: list[list[int]] = [[] for _ in prompts]
+        for sequence, token in until_stopped(decoder.generate(prompts, count), stops):
+            answers[sequence].append(token)
+        for text, tokens in zip(texts, answers, strict=True):
+            print(f"> {text}\n{tokenizer.decode(tokens)}")
 
 
 def check(device: str) -> None:
@@ -203,8 +243,8 @@ def check(device: str) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Continue a prompt with a Llama model.")
-    parser.add_argument("prompt", nargs="?", help="leave it out to run a quick check")
+    parser = argparse.ArgumentParser(description="Continue prompts with a Llama model.")
+    parser.add_argument("prompt", nargs="*", help="several make a batch, and none a quick check")
     parser.add_argument(
         "--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="a name or a folder"
     )
@@ -214,11 +254,11 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.tokens < 1:
         parser.error("--tokens must be at least 1")
-    if options.prompt is None and options != parser.parse_args([]):
+    if not options.prompt and options != parser.parse_args([]):
         parser.error("these options need a prompt")
     if not (INTERPRETED or torch.cuda.is_available()):
         raise SystemExit("No GPU found. Set TRITON_INTERPRET=1 to run this file on the CPU.")
-    if options.prompt is None:
+    if not options.prompt:
         check("cpu" if INTERPRETED else "cuda")
     else:
         transformers.logging.disable_progress_bar()

@@ -38,6 +38,30 @@ def greedy_tokens(module: ModuleType, device: str) -> None:
             raise Mismatch(f"the tokens are {ours.tolist()}, and transformers' {theirs.tolist()}")
 
 
+def uneven_prompts(module: ModuleType, device: str, dtype: torch.dtype = torch.float16) -> Accuracy:
+    """Each sequence of the batch has the logits that transformers gives it alone."""
+    lengths, steps = ((9, 1), 1) if device == "cpu" else ((300, 1, 16, 77, 5), 20)
+    source, texts = tiny(device, dtype), [draw(device, length + steps) for length in lengths]
+    decoder = module.Decoder(module.Llama(source), max(lengths) + steps, len(lengths))
+    first = decoder.read([text[:-steps] for text in texts])
+    later = torch.stack([text[-steps:] for text in texts]).split(1, dim=1)
+    logits = torch.stack([first, *map(decoder.step, later)], dim=1)
+    found = [
+        judge_logits(own[None], source, text[None]) for own, text in zip(logits, texts, strict=True)
+    ]
+    return max(found, key=lambda one: one.error)
+
+
+def stops_one_by_one(module: ModuleType, device: str) -> None:
+    """Token 9 stops a sequence. What it draws afterwards is ignored."""
+    steps = iter(torch.tensor([[1, 2], [9, 3], [8, 4], [5, 9], [6, 7]], device=device)[..., None])
+    found = list(module.until_stopped(steps, {9}))
+    if found != [(0, 1), (1, 2), (1, 3), (1, 4)] or len(list(steps)) != 1:
+        raise Mismatch(f"it kept {found}, or went on when all had stopped")
+    with refused("no token can be drawn"):
+        list(module.until_stopped(torch.tensor([[[1], [-1]]]), {9}))
+
+
 def sampled_tokens(module: ModuleType, device: str) -> None:
     """Each is among the two likeliest, by transformers. A seed repeats a text, and only a seed."""
     source, prompt, count = tiny(device), draw(device, 1, 3), 3 if device == "cpu" else 60
@@ -110,6 +134,13 @@ def refuses_overflow(module: ModuleType, device: str) -> None:
             decoder.read(draw(device, *shape))
         with refused("token must be"):
             decoder.step(draw(device, *shape))
+    with refused("room for only 2"):
+        decoder.read([draw(device, 3)])
+    for prompts in ([], [draw(device, 0)], [draw(device, 1, 1)], [[5]], [draw(device, 1)] * 2):
+        with refused("a list of prompts must be"):
+            decoder.read(prompts)
+    with refused("tokens of [2, 1]"):
+        model(draw(device, 1, 2), decoder.cache, [2])
     with refused("prompt_room"):
         module.Decoder(model, room=2, prompt_room=3)
 
@@ -144,6 +175,14 @@ def answers_from_a_folder(module: ModuleType, device: str) -> None:
         source.config.eos_token_id = [tokens[-1]]
         source.config.save_pretrained(folder)
         printed["config.json"] = printed_answer(module, "5 17 42", folder, 5)
+        batch = printed_answer(module, ["5 17 42", "8"], folder, 1).splitlines()
+        if (
+            batch[::2] != ["> 5 17 42", "> 8"]
+            or batch[1].split() != printed["config.json"].split()[:1]
+        ):
+            raise Mismatch(f"for two prompts it printed {batch}, and the first gives {tokens}")
+        with refused("a prompt is empty"):
+            printed_answer(module, ["5", ""], folder, 5)
         with refused("the prompt is empty"):
             printed_answer(module, "", folder, 5)
         with refused("3 tokens and --tokens 1022"):

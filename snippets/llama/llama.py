@@ -2,10 +2,11 @@
 
 Needs transformers 5 or later, which reads the checkpoint, and the files imported below in the
 same folder. `load(name)` takes a model's name on the Hugging Face hub, or a folder. There is no
-padding mask: pad a batch on the right, where no real token looks. Its weights take no gradient.
+padding mask: pad a batch on the right, where no real token looks, or pack it and give `counts`. Its
+weights take no gradient.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -117,10 +118,19 @@ class Llama(nn.Module):
         tables = source.model.rotary_emb(positions.float(), positions[None])
         self.cos, self.sin = (nn.Buffer(t[0].chunk(2, dim=1)[0].contiguous()) for t in tables)
 
-    def forward(self, tokens: Tensor, cache: Cache | None = None) -> Tensor:
-        """Tokens [B, S] → states [B, S, hidden], which `self.head` turns into logits."""
+    def forward(
+        self, tokens: Tensor, cache: Cache | None = None, counts: Sequence[int] | None = None
+    ) -> Tensor:
+        """Tokens [B, S] → states [B, S, hidden], which `self.head` turns into logits.
+
+        With `counts`, tokens is [T, 1]: so many for each of the cache's sequences, end to end.
+        """
         self.check_length(tokens.shape[1])
-        if cache:
+        if counts is not None:
+            if not cache or tokens.shape != (sum(counts), 1):
+                raise ValueError(f"these counts need a cache, and tokens of [{sum(counts)}, 1]")
+            positions = cache.grow_each(counts)
+        elif cache:
             positions = cache.grow(tokens.shape[1])
         else:
             positions = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)

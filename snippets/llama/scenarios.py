@@ -11,13 +11,16 @@ from unittest import mock
 
 import torch
 import torch._inductor.config
+import torch.nn.functional as F
 from torch import nn
 
 from triton_measured.spec import (
     FLOATS,
     Accuracy,
+    Inputs,
     Mismatch,
     Scenario,
+    compare,
     dtype_name,
 )
 
@@ -71,6 +74,27 @@ def stores_in_place(module: ModuleType, device: str, dtype: torch.dtype) -> None
         raise Mismatch(f"{(kv.pages != expected).sum()} elements of the pages are wrong")
 
 
+def serves_a_mixed_batch(module: ModuleType, device: str) -> Accuracy:
+    """In the second call one sequence decodes, one goes on with its prompt, and one begins."""
+    kv, new = (
+        module.Cache(1, 3, 20, 2, 16, torch.float32, device),
+        Inputs("mixed", FLOATS[2], device),
+    )
+    qkv, calls = new(3, 3, 20, 2, 16), ([(0, 17), (0, 5), (0, 0)], [(17, 18), (5, 20), (0, 3)])
+
+    def packed(x: torch.Tensor, spans: list[tuple[int, int]]) -> torch.Tensor:
+        return torch.cat([own[a:b] for own, (a, b) in zip(x, spans, strict=True)])[:, :, None]
+
+    def whole(dtype: torch.dtype) -> torch.Tensor:
+        out = F.scaled_dot_product_attention(*qkv.transpose(2, 3).to("cpu", dtype), is_causal=True)
+        return packed(out.transpose(1, 2).to(device), calls[1])
+
+    for spans in calls:
+        kv.grow_each([end - begin for begin, end in spans])
+        out = kv.attend(0, *(packed(x, spans) for x in qkv))
+    return compare("the output", out, whole(torch.float32), whole(torch.float64))
+
+
 def refuses_misuse(module: ModuleType, device: str) -> None:
     kv = module.Cache(1, 1, 16, 2, 16, torch.float32, device)
     kv.grow(3)
@@ -78,6 +102,9 @@ def refuses_misuse(module: ModuleType, device: str) -> None:
         kv.store(0, *torch.zeros(2, 1, 2, 4, 16, device=device))
     with refused("one at a time"):
         kv.grow(2)
+    for counts in ([1, 1], [-1]):
+        with refused("counts must be"):
+            kv.grow_each(counts)
 
 
 def one_store(module: ModuleType) -> None:

@@ -16,7 +16,9 @@ from .generation_scenarios import (
     prompts_in_a_graph,
     refuses_overflow,
     sampled_tokens,
+    stops_one_by_one,
     token_by_token,
+    uneven_prompts,
 )
 from .scenarios import (
     ANOTHER_SHAPE,
@@ -29,6 +31,7 @@ from .scenarios import (
     refuses_missing_weights,
     refuses_misuse,
     refuses_other_models,
+    serves_a_mixed_batch,
     stores_in_place,
     takes_no_gradient,
     unfused_sequences,
@@ -40,6 +43,7 @@ kv_cache = Snippet(
     role="example",
     scenarios=[
         *in_each_dtype("writes its own slots and no others", stores_in_place),
+        Scenario("prefill and decode in one call", serves_a_mixed_batch),
         Scenario("refuses a wrong shape, and a second prompt", refuses_misuse),
     ],
     launches=one_store,
@@ -85,6 +89,8 @@ generate = Snippet(
             gpu_only=True,
         ),
         Scenario("int4 weights", partial(token_by_token, int4=True, prompt_length=3, length=4)),
+        Scenario("prompts of different lengths", uneven_prompts),
+        Scenario("each sequence stops by itself", stops_one_by_one),
         Scenario("greedy tokens", greedy_tokens),
         Scenario("sampled tokens", sampled_tokens),
         Scenario("a checkpoint's sampling settings", follows_the_settings),
