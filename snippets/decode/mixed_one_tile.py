@@ -19,7 +19,8 @@ ROWS = 64
 
 @triton.jit
 def mixed_kernel(
-    q_ptr, k_ptr, v_ptr, table_ptr, cu_ptr, lengths_ptr, out_ptr, batch_size, max_pages, scale,
+    q_ptr, k_ptr, v_ptr, table_ptr, cu_ptr, lengths_ptr, out_ptr,
+    batch_size, n_tokens, max_pages, scale,
     KV_HEADS: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
     ROWS: tl.constexpr, BLOCK_KEYS: tl.constexpr, BLOCK_DIM: tl.constexpr,
     BLOCK_BATCH: tl.constexpr,
@@ -27,8 +28,8 @@ def mixed_kernel(
     # region: locate
     job, kv_head = tl.program_id(0) // KV_HEADS, tl.program_id(0) % KV_HEADS
     batch = tl.arange(0, BLOCK_BATCH)
-    first_jobs = tl.load(cu_ptr + batch, mask=batch < batch_size) * GROUP // ROWS + batch
-    sequence = tl.max(tl.where((batch < batch_size) & (first_jobs <= job), batch, 0))
+    begins = tl.load(cu_ptr + batch, mask=batch < batch_size, other=n_tokens)
+    sequence = tl.sum((begins * GROUP // ROWS + batch <= job).to(tl.int32)) - 1
     begin = tl.load(cu_ptr + sequence).to(tl.int32)
     count = tl.load(cu_ptr + sequence + 1).to(tl.int32) - begin
     tile = job - (begin * GROUP // ROWS + sequence)
@@ -108,7 +109,7 @@ def paged_attention(
     with torch.cuda.device_of(q):
         mixed_kernel[(jobs * kv_heads,)](
             q, k_cache, v_cache, block_table, cu_seqlens_q, lengths, out,
-            batch_size, max_pages, dim**-0.5,
+            batch_size, n_tokens, max_pages, dim**-0.5,
             KV_HEADS=kv_heads, GROUP=group, DIM=dim, PAGE_SIZE=page_size, ROWS=ROWS, BLOCK_KEYS=64,
             BLOCK_DIM=max(triton.next_power_of_2(dim), 16),
             BLOCK_BATCH=max(triton.next_power_of_2(batch_size), 64),

@@ -21,6 +21,7 @@ sequence that are near enough to share a tile with one that sees it.
 
 The host reads no tensor, so a CUDA graph stays right when the mix changes. Results are the same on
 every run, but their rounding depends on the rest of the batch unless you pass split=False.
+Triton's interpreter does not recognize a NaN in e4m3.
 """
 
 import math
@@ -69,6 +70,16 @@ def share_out(keys, shares, most_parts):
 
 
 @triton.jit
+def interleave(job, n_short, n_tall):
+    """Spread the short jobs evenly among half the tall ones. Which kind is `job`, and which one?"""
+    run = tl.maximum(n_short + n_tall // 2, 1)
+    progress = job.to(tl.int64) * n_short
+    before = tl.minimum(tl.cdiv(progress, run), n_short).to(tl.int32)
+    is_short = tl.minimum(tl.cdiv(progress + n_short, run), n_short) > before
+    return is_short, tl.where(is_short, before, job - before)
+
+
+@triton.jit
 def find_job(job, counts, spans):
     """Each span has so many jobs, numbered in one run. Whose is `job`, and which of how many?"""
     ends = tl.cumsum(counts)
@@ -92,6 +103,18 @@ def has_pages(table, first, end, PAGE_SIZE: tl.constexpr):
 
 
 @triton.jit
+def look_up(table, block, end, BLOCK_KEYS: tl.constexpr, PAGE_SIZE: tl.constexpr):
+    """The page of each key in a block of whole pages, by one load for each page."""
+    table_ptr, entry_stride, _ = table
+    pages = tl.zeros((BLOCK_KEYS, 1), tl.int64)
+    for i in tl.static_range(BLOCK_KEYS // PAGE_SIZE):
+        entry = block * (BLOCK_KEYS // PAGE_SIZE) + i
+        page = tl.load(table_ptr + entry.to(tl.int64) * entry_stride, mask=entry * PAGE_SIZE < end)
+        pages = tl.where(tl.arange(0, BLOCK_KEYS)[:, None] // PAGE_SIZE == i, page, pages)
+    return pages
+
+
+@triton.jit
 def load_tile(cache, pages, slots, dims, mask):
     ptr, page_stride, slot_stride, dim_stride = cache
     offsets = pages * page_stride + slots * slot_stride
@@ -110,13 +133,13 @@ def tanh(x):
 def attend(
     queries, k_cache, v_cache, table, sequence, rule, softcap, sinks_ptr, partials_ptr, lse_ptr,
     tile, part, parts, KV_HEADS: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr,
-    PAGE_SIZE: tl.constexpr, BLOCK_DIM: tl.constexpr,
+    PAGE_SIZE: tl.constexpr, BY_PAGE: tl.constexpr, BLOCK_DIM: tl.constexpr,
     ROWS: tl.constexpr, BLOCK_KEYS: tl.constexpr, STAGES: tl.constexpr,
 ):  # fmt: skip
     """One tile of a sequence's rows, against one part of the keys that they see."""
     q_ptr, out_ptr, q_stride, q_head_stride, q_dim_stride = queries
     table_ptr, entry_stride, _ = table
-    begin, count, length, kv_head = sequence
+    begin, count, length, kv_head, job = sequence
     window, scale, v_scale = rule
     rows = tile * ROWS + tl.arange(0, ROWS)[:, None]
     dims = tl.arange(0, BLOCK_DIM).to(tl.int64)[None, :]
@@ -125,7 +148,7 @@ def attend(
     q_ptrs = q_ptr + tokens * q_stride + heads * q_head_stride + dims * q_dim_stride
     q = tl.load(q_ptrs, mask=is_row & is_dim, other=0.0)
     # region: widen
-    if k_cache[0].dtype.element_ty.is_fp8() and q.dtype == tl.bfloat16:  # LAB
+    if k_cache[0].dtype.element_ty.is_fp8() and q.dtype == tl.bfloat16:
         largest = tl.maximum(tl.max(tl.abs(q.to(tl.float32)), axis=1, keep_dims=True), 1e-30)
         q, scale = (q / largest).to(tl.float16), scale * largest
     # endregion
@@ -157,7 +180,10 @@ def attend(
         places = keys.to(tl.uint32)[:, None]  # unsigned division takes fewer instructions
         is_key = (keys[:, None] >= first) & (keys[:, None] < end)
         entries, slots = (places // PAGE_SIZE).to(tl.int64), (places % PAGE_SIZE).to(tl.int64)
-        pages = tl.load(table_ptr + entries * entry_stride, mask=is_key).to(tl.int64)
+        if BY_PAGE:
+            pages = look_up(table, block, end, BLOCK_KEYS, PAGE_SIZE)
+        else:
+            pages = tl.load(table_ptr + entries * entry_stride, mask=is_key).to(tl.int64)
         k = load_tile(k_cache, pages, slots, dims, is_key & is_dim).to(q.dtype)
         v = load_tile(v_cache, pages, slots, dims, is_key & is_dim).to(q.dtype)
 
@@ -181,8 +207,8 @@ def attend(
         out_rows = tokens * KV_HEADS * GROUP + heads
         tl.store(out_ptr + out_rows * DIM + dims, out, mask=is_row & is_dim)
     else:
-        own_rows = tl.program_id(0).to(tl.int64) * ROWS + rows
-        tl.store(partials_ptr + own_rows * DIM + dims, out, mask=is_row & is_dim)
+        own_rows = (job * KV_HEADS + kv_head) * ROWS + rows
+        tl.store(partials_ptr + own_rows * BLOCK_DIM + dims, out)
         tl.store(lse_ptr + own_rows, top + tl.log2(total))
 
 
@@ -198,7 +224,7 @@ def paged_kernel(
     q_stride, q_head_stride, q_dim_stride, table_stride, entry_stride,
     k_scale_stride, v_scale_stride, K_STRIDES: tl.constexpr, V_STRIDES: tl.constexpr,
     KV_HEADS: tl.constexpr, GROUP: tl.constexpr, DIM: tl.constexpr, PAGE_SIZE: tl.constexpr,
-    BLOCK_DIM: tl.constexpr, BLOCK_SPANS: tl.constexpr,
+    BY_PAGE: tl.constexpr, BLOCK_DIM: tl.constexpr, BLOCK_SPANS: tl.constexpr,
     SHORT_ROWS: tl.constexpr, SHORT_KEYS: tl.constexpr, SHORT_STAGES: tl.constexpr,
     TALL_ROWS: tl.constexpr, TALL_KEYS: tl.constexpr, TALL_STAGES: tl.constexpr,
 ):  # fmt: skip
@@ -213,9 +239,9 @@ def paged_kernel(
     seen = tl.where(fits & in_order, tl.minimum(lengths, window), 0)
     parts = tl.where(fits, share_out(seen, shares, most_parts), 0)
     tiles = tl.where(fits, 0, tl.cdiv(rows, TALL_ROWS))
-    n_short = tl.sum(parts)
-    is_short = job < n_short
-    job -= tl.where(is_short, 0, n_short)
+    # endregion
+    # region: mix
+    is_short, job = interleave(job, tl.sum(parts), tl.sum(tiles))
     span, index, count = find_job(job, tl.where(is_short, parts, tiles), spans)
     # endregion
     if ends_ptr is not None:  # noqa: SIM102
@@ -226,7 +252,7 @@ def paged_kernel(
 
     begin, end, length = tokens_of(batch, span)
     n_new = tl.where(in_order, end - begin, n_tokens).to(tl.int32)
-    sequence = begin.to(tl.int64), n_new, tl.where(in_order, length, -1), kv_head
+    sequence = begin.to(tl.int64), n_new, tl.where(in_order, length, -1), kv_head, job
     queries = q_ptr, out_ptr, q_stride, q_head_stride, q_dim_stride
     k_cache = k_ptr + kv_head * K_STRIDES[2], K_STRIDES[0], K_STRIDES[1], K_STRIDES[3]
     v_cache = v_ptr + kv_head * V_STRIDES[2], V_STRIDES[0], V_STRIDES[1], V_STRIDES[3]
@@ -243,14 +269,14 @@ def paged_kernel(
     if is_short:
         attend(
             queries, k_cache, v_cache, table, sequence, rule, softcap, sinks_ptr,
-            partials_ptr, lse_ptr, 0, index, count,
-            KV_HEADS, GROUP, DIM, PAGE_SIZE, BLOCK_DIM, SHORT_ROWS, SHORT_KEYS, SHORT_STAGES,
+            partials_ptr, lse_ptr, 0, index, count, KV_HEADS, GROUP, DIM, PAGE_SIZE, BY_PAGE,
+            BLOCK_DIM, SHORT_ROWS, SHORT_KEYS, SHORT_STAGES,
         )  # fmt: skip
     else:  # a late tile sees the most keys, so it goes first
         attend(
             queries, k_cache, v_cache, table, sequence, rule, softcap, sinks_ptr,
-            None, None, count - 1 - index, 0, 1,
-            KV_HEADS, GROUP, DIM, PAGE_SIZE, BLOCK_DIM, TALL_ROWS, TALL_KEYS, TALL_STAGES,
+            None, None, count - 1 - index, 0, 1, KV_HEADS, GROUP, DIM, PAGE_SIZE, BY_PAGE,
+            BLOCK_DIM, TALL_ROWS, TALL_KEYS, TALL_STAGES,
         )  # fmt: skip
         # endregion
 
@@ -275,8 +301,7 @@ def merge_kernel(
                 rows = programs * ROWS + (token - begin) * GROUP + head % GROUP
                 is_part = start + in_block < end
                 lse = tl.load(lse_ptr + rows, mask=is_part, other=float("-inf"))
-                outs_ptrs = partials_ptr + rows * DIM + dims
-                outs = tl.load(outs_ptrs, mask=is_part & (dims < DIM), other=0.0)
+                outs = tl.load(partials_ptr + rows * BLOCK_DIM + dims, mask=is_part, other=0.0)
                 new_top = tl.maximum(top, tl.max(lse))
                 weights, shrink = tl.exp2(lse - new_top), tl.exp2(top - new_top)
                 top, total = new_top, total * shrink + tl.sum(weights)
@@ -291,14 +316,18 @@ class Tile(NamedTuple):
     stages: int
 
 
-def choose_tiles(row_bytes: int, is_fp32: bool, is_fp8: bool, is_hopper: bool) -> tuple[Tile, Tile]:
-    """The short tile and the tall one."""
+def choose_tiles(
+    dim: int, page_size: int, is_fp32: bool, is_fp8: bool, is_hopper: bool
+) -> tuple[Tile, Tile, bool]:
+    """The short tile, the tall one, and whether to look up each page and not each key."""
     if is_fp32:  # no tensor cores, so every number passes through registers
-        return Tile(16, 16, 1), Tile(32 if row_bytes <= 256 else 16, 16, 1)
-    keys = 64 if row_bytes <= 256 else 32
-    if is_hopper:
-        return Tile(16, keys, 5), Tile(64, keys, 5)
-    return Tile(16, keys // 2, 2 if torch.version.hip else 5), Tile(64, keys // 2, 2)
+        return Tile(16, 16, 1), Tile(32 if dim <= 64 else 16, 16, 1), False
+    keys = 64 if dim <= 128 else 32
+    if not is_hopper:
+        short_stages = 2 if torch.version.hip else 5
+        return Tile(16, keys // 2, short_stages), Tile(64, keys // 2, 2), False
+    by_page = (dim, page_size) == (128, 16)  # the usual sizes, and the only ones it was tuned for
+    return Tile(16, 2 * keys if is_fp8 and by_page else keys, 5), Tile(64, keys, 5), by_page
 
 
 def power_of_2(n: int) -> int:
@@ -344,7 +373,7 @@ def plan(
             raise ValueError("k_cache is float8_e4m3fn, which needs Ada or later: use float8_e5m2")
     block_dim, block_spans = max(power_of_2(dim), 16), max(power_of_2(batch_size + 2), 128)
     is_fp32, is_fp8 = dtype == torch.float32, cache_dtype in FP8
-    short, tall = choose_tiles(block_dim * dtype.itemsize, is_fp32, is_fp8, is_hopper)
+    short, tall, by_page = choose_tiles(dim, page_size, is_fp32, is_fp8, is_hopper)
     short_rows = min(max(short.rows, power_of_2(group)), tall.rows)
 
     window = min(window or capacity, capacity)
@@ -357,13 +386,13 @@ def plan(
     main = prepare(
         paged_kernel, (jobs * kv_heads,),
         batch_size, n_tokens, n_pages, capacity, window, shares, most_parts, scale, softcap,
-        *strides, **sizes, PAGE_SIZE=page_size, BLOCK_SPANS=block_spans,
+        *strides, **sizes, PAGE_SIZE=page_size, BY_PAGE=by_page, BLOCK_SPANS=block_spans,
         SHORT_ROWS=short_rows, SHORT_KEYS=short.keys, SHORT_STAGES=short.stages,
         TALL_ROWS=tall.rows, TALL_KEYS=tall.keys, TALL_STAGES=tall.stages,
         num_warps=8 if is_fp32 else 4,
     )  # fmt: skip
     merge = split and prepare(merge_kernel, (batch_size * heads,), **sizes, ROWS=short_rows)
-    return main, merge, most_short * kv_heads * short_rows, block_spans
+    return main, merge, (most_short * kv_heads * short_rows, block_dim), block_spans
 
 
 def attend_to_pages(
@@ -376,14 +405,14 @@ def attend_to_pages(
         return out
     steps = (0 if s is None or s.numel() == 1 else s.stride(0) for s in (k_scale, v_scale))
     strides = *q.stride(), *block_table.stride(), *steps, k_cache.stride(), v_cache.stride()
-    main, merge, n_rows, n_spans = plan(
+    main, merge, partials_shape, n_spans = plan(
         q.shape, k_cache.shape, block_table.shape, strides, q.dtype, k_cache.dtype, q.device,
         scale, window, softcap, split,
     )  # fmt: skip
     partials = lse = ends = None
     if merge:
-        partials = q.new_empty(n_rows, q.shape[2], dtype=torch.float32)
-        lse, ends = partials.new_empty(n_rows), q.new_empty(n_spans, dtype=torch.int32)
+        partials = q.new_empty(partials_shape, dtype=torch.float32)
+        lse, ends = partials.new_empty(partials_shape[0]), q.new_empty(n_spans, dtype=torch.int32)
     cu_seqlens_q, sinks = cu_seqlens_q.contiguous(), sinks if sinks is None else sinks.contiguous()
     main(
         q, k_cache, v_cache, block_table, cu_seqlens_q, lengths.contiguous(), k_scale, v_scale,

@@ -122,12 +122,6 @@ def far_pages(new: Inputs) -> tuple[Tensor, ...]:
     return q, k, v, new.of([[2, 0, 1]]).int(), bounds, lengths
 
 
-def heads_first(q: Tensor, k: Tensor, v: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
-    """One buffer, [pages, 2, H_kv, page_size, D], of which the two caches are views."""
-    both = torch.stack([k.transpose(1, 2), v.transpose(1, 2)], dim=1).contiguous()
-    return q, *both.transpose(2, 3).unbind(1), *rest
-
-
 def strided(q: Tensor, k: Tensor, v: Tensor, table: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
     return q, k, v, table.T.contiguous().T, *(x.repeat_interleave(2)[::2] for x in rest)
 
@@ -164,6 +158,7 @@ SERVING_CASES = [
     Case("sinks, and every option", with_sinks(SPLIT), EVERYTHING, (*FP16, *FP32)),
     Case("a window, and pages freed", replaced(SPLIT, 3, freed), {"window": 21}, FP16),
     Case("fp8", in_fp8(mixed([(1, 270), (9, 20)], 4, 2), torch.float8_e5m2), dtypes=HALVES),
+    Case("heads of 128", mixed([(9, 35), (1, 70)], 4, 1, 128), dtypes=HALVES, compiled=True),
     Case("NaN outside the sequences", edited(TINY, between_padding), dtypes=FP16),
     Case("more queries than keys", mixed([(1, 0), (12, 5)]), dtypes=FP16),
     Case("no sequences", edited(mixed([]), between_padding), dtypes=FP16),
@@ -185,7 +180,6 @@ SERVING_CASES = [
         for case in with_layouts(mixed([(3, 16)], 4, 2, page_size=8), q=0, k_cache=1, v_cache=2)
     ),
     Case("pages 2³⁰ apart", far_pages, dtypes=FP16, last_rows=3),
-    Case("heads of 128", llama_batch([(1, 9)]), dtypes=BF16, gpu_only=True, compiled=True),
     Case("heads of 256", mixed(BUSY, 4, 2, 256), dtypes=(*BF16, *FP32), gpu_only=True),
     Case("Llama's heads in fp8", in_fp8(llama_batch(BUSY)), dtypes=HALVES, gpu_only=True),
     Case(
@@ -217,10 +211,6 @@ SERVING_TIMED = [
     Timed(
         "serve-fp8", "60 decodes and 2 prefills, with an fp8 cache", in_fp8(MIXED),
         operation=SERVE_BY_SDPA,
-    ),
-    Timed(
-        "serve-strided", "60 decodes and 2 prefills, stored head by head",
-        edited(MIXED, heads_first), operation=SERVE_BY_SDPA,
     ),
     Timed(
         "call-serve", "3 decodes at 200 and a prefill of 40, 9 heads of 64 over 3",

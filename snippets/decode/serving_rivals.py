@@ -118,10 +118,12 @@ def sdpa(backend: SDPBackend | None, q: Tensor, k: Tensor, v: Tensor) -> Call:
 def flex(q: Tensor, k: Tensor, v: Tensor) -> Call:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    mask, length = None, k.shape[2]
-    if q.shape[2] > 1:
-        mask = create_block_mask(lambda b, h, i, j: j <= i, None, None, length, length, q.device)
     function: Function = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    if q.shape[2] == 1:  # the heads of a group as so many queries, so that each key is read once
+        rows = q[:, :, 0].unflatten(1, (k.shape[1], -1))
+        return lambda: function(rows, k, v).flatten(1, 2)[:, :, None]
+    length = k.shape[2]
+    mask = create_block_mask(lambda b, h, i, j: j <= i, None, None, length, length, q.device)
     return partial(function, q, k, v, block_mask=mask, enable_gqa=True)
 
 

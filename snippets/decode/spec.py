@@ -13,8 +13,10 @@ from triton_measured.spec import (
     Experiment,
     Function,
     Inputs,
+    Recording,
     Snippet,
     Timed,
+    variants,
     with_layouts,
 )
 
@@ -22,7 +24,7 @@ from .families import at_models_shapes
 from .rivals import DECODE, LEADERS, OTHERS, TUNED, on_contiguous, one_by_one, varlen
 from .serving_cases import MIXED_CASES, MIXED_TIMED, SERVING_CASES, SERVING_TIMED
 from .serving_rivals import SERVE
-from .serving_tables import apart_and_together, tile_heights
+from .serving_tables import apart_and_together, rounding_errors, three_sequences, tile_heights
 
 HALVES = (torch.bfloat16, torch.float16)
 FP16 = (torch.float16,)
@@ -261,3 +263,7 @@ serving = Snippet(
 )
 heights_table = Experiment("mixed_one_tile.py", "heights", tile_heights)
 together_table = Experiment("paged_attention.py", "together", apart_and_together)
+mixed_picture = Recording(
+    "mixed_one_tile.py", "tiles", "interpreted", variants(three_sequences, only=["q_ptr", "k_ptr"])
+)
+rounding_table = Recording("paged_attention.py", "rounding", "interpreted", rounding_errors)

@@ -12,6 +12,8 @@ LOGITS = ("llama.py", "logits, float16")
 SHAPE = ("llama.py", "tied weights, Llama 3's angles")
 STEPS = ("generate.py", "logits, token by token, float16")
 SLOTS = ("kv_cache.py", "writes its own slots and no others, float16")
+UNEVEN = ("generate.py", "prompts of different lengths")
+MIXED = ("kv_cache.py", "prefill and decode in one call")
 SAMPLED = ("generate.py", "sampled tokens")
 
 # The file, a text in it, what takes its place, and the check that must notice.
@@ -24,6 +26,8 @@ MUTANTS = [
     ("kv_cache", "self.table, self.lengths)", "self.table, self.lengths - 1)", STEPS),
     ("kv_cache", "v_pages = self.layers[layer]", "v_pages = self.layers[0]", STEPS),
     ("kv_cache", "sequence * pages_each + position", "position", SLOTS),
+    ("kv_cache", "self.lengths - self.bounds[:-1]", "-self.bounds[:-1]", MIXED),
+    ("generate", "own[-1]", "own[0]", UNEVEN),
     ("generate", "dict(sampling)", "GREEDY", SAMPLED),
 ]
 
