@@ -335,6 +335,7 @@ def power_of_2(n: int) -> int:
     return 1 << (n - 1).bit_length()
 
 
+@lru_cache
 def prepare(kernel: Any, grid: tuple[int, ...], *numbers: Any, **settings: Any) -> Any:
     """A launch that lacks only its tensors. It keeps what kernel[grid] looks up on every call."""
     rest = *numbers, *(settings[name] for name in kernel.arg_names if name in settings)

@@ -86,7 +86,8 @@ def serves_a_mixed_batch(module: ModuleType, device: str) -> Accuracy:
         return torch.cat([own[a:b] for own, (a, b) in zip(x, spans, strict=True)])[:, :, None]
 
     def whole(dtype: torch.dtype) -> torch.Tensor:
-        out = F.scaled_dot_product_attention(*qkv.transpose(2, 3).to("cpu", dtype), is_causal=True)
+        q, k, v = qkv.transpose(2, 3).to("cpu", dtype)
+        out = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         return packed(out.transpose(1, 2).to(device), calls[1])
 
     for spans in calls:

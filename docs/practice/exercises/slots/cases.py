@@ -2,7 +2,10 @@ import numpy as np
 
 from triton_measured.browser.grading_cases import Array, Case, Exercise
 
-PYTORCH = "table[sequences, positions // page_size] * page_size + positions % page_size"
+PYTORCH = (
+    "torch.cat([(pages[:, None] * page_size + torch.arange(page_size)).flatten()[n - new : n]"
+    " for pages, n, new in zip(table, lengths, bounds.diff())])"
+)
 
 
 def reference(bounds: Array, lengths: Array, table: Array, page_size: int) -> Array:
