@@ -29,6 +29,7 @@ nav:
           - Rounding, stencils and budgets: practice/exercises-budgets.md
           - States: practice/exercises-states.md
           - Experts: practice/exercises-experts.md
+          - Serving: practice/exercises-serving.md
       - practice/labs/index.md
       - practice/labs/first-kernel.ipynb
       - practice/labs/debugging.ipynb

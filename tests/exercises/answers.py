@@ -275,6 +275,16 @@ WRONG = [
     wrong("mix", "a dropped pick is loaded", STRAY, "a dropped pick", "row >= 0", "row >= -1"),
     wrong("mix", "0 / 0", VALUE, "a token with no expert", "tl.where(kept > 0, kept, 1.0)", "kept"),
 
+    wrong("slots", "counting from the first new token", VALUE, "three decodes",
+          "length - end + tokens", "tokens - begin"),
+    wrong("slots", "the first row of the table", VALUE, "two whole prompts",
+          "sequence * max_pages + ", ""),
+
+    wrong("sink", "a sink in every part", VALUE, "four equal parts",
+          "tl.sum(weights) + tl.exp(sink - top)", "tl.sum(weights + tl.exp(sink - top))"),
+    wrong("sink", "a maximum of the parts alone", VALUE, "a head with no keys",
+          "tl.maximum(tl.max(lse), sink)", "tl.max(lse)"),
+
     wrong("to_bytes", "adding a half", VALUE, "below zero", "libdevice.rint(steps)", "steps + 0.5"),
     wrong("to_bytes", "C's round", VALUE, "exactly halfway", ".rint", ".round"),
     wrong("to_bytes", "down to -128", VALUE, "too large for a byte", "-127.0", "-128.0"),

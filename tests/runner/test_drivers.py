@@ -60,6 +60,7 @@ PRINTS = {
     "padding_wins": "length 4: [1.386, 0.0]",
     "partial_delta": "Triton:  tensor([ 0.0462, -0.0512",
     "program_ids": "2147483647",
+    "repeated_sink": "parts of 2 keys: 8.00",
     "same_noise": "lowest 1.04",
     "scale_across": "[[3.0, 3.0], [5.0, 5.0]]",
     "signed_shift": "5, 6, 7]",

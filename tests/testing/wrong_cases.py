@@ -20,6 +20,7 @@ ABOUT_LAYOUTS = ("ignored_strides", "expanded_gradient")
 OF_ONE_SIZE = (
     "crossed_boundary",
     "padding_as_token",
+    "repeated_sink",
     *("tf32_default", "hidden_tile", "partial_delta", "stale_slots", "tanh_overflow"),
     *("straddling_tile", "scale_across", "padding_wins", "dropped_tail", "leaking_halo"),
 )
