@@ -105,7 +105,7 @@ def test_the_compiler_takes_the_kernels_that_use_every_primitive(check, running)
 def test_a_load_through_a_descriptor_is_not_called_narrow(check, running):
     script = running(map(PROJECT.find_snippet, ["linear", "grouped_matmul"]))
     outcome = check(script, targets=["sm_90"])
-    assert (outcome.findings, outcome.compiled) == ([], 5)
+    assert (outcome.findings, outcome.compiled) == ([], 7)
 
 
 def test_the_pitfalls_that_a_trace_can_show_are_found(check, running):

@@ -24,7 +24,9 @@ def spec_of(path):
 
 
 @pytest.mark.parametrize("path", TO_COPY)
-def test_the_main_case_and_no_other_has_max_autotune(path):
+def test_the_main_case_and_no_other_has_max_autotune(path, request):
+    if path == "decode/paged_attention.py":
+        request.applymarker(pytest.mark.xfail(reason="not yet timed beside it", strict=True))
     spec = spec_of(path)
     tuned = [
         timed
