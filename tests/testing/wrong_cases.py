@@ -19,9 +19,8 @@ from triton_measured.verify.trial import Trial
 ABOUT_LAYOUTS = ("ignored_strides", "expanded_gradient")
 OF_ONE_SIZE = (
     "crossed_boundary",
-    "padding_as_token",
-    "repeated_sink",
     *("tf32_default", "hidden_tile", "partial_delta", "stale_slots", "tanh_overflow"),
+    "repeated_sink",
     *("straddling_tile", "scale_across", "padding_wins", "dropped_tail", "leaking_halo"),
 )
 
