@@ -59,8 +59,9 @@ def test_choosing_an_option_shows_its_verdict_and_no_other(
 
 
 def test_a_definition_shows_on_hover_and_can_be_pointed_at(toy_site: Site, new_tab: NewTab) -> None:
-    page = new_tab(toy_site).open("last/")
-    page.clock.install()
+    tab = new_tab(toy_site)
+    tab.page.clock.install()  # first, since it cannot cancel a timer that the real clock began
+    page = tab.open("last/")
     tip = page.get_by_role("tooltip")
     page.locator(".tm-term").hover()
     tip.hover()

@@ -247,8 +247,10 @@ def test_stop_names_the_line_of_a_kernel(runner):
     expect(runner.element.locator(".tm-runner__marked")).to_contain_text("sum(range(")
 
 
-def test_a_loop_that_nobody_stops_is_ended(tab, runner):
+def test_a_loop_that_nobody_stops_is_ended(site, new_tab):
+    tab = new_tab(site)
     tab.page.clock.install()
+    runner = Runner(tab.open(PLAYGROUND).locator(".tm-runner"))
     runner.start(ENDLESS)
     expect(runner.output).to_have_text("started", timeout=PATIENCE_MS)
     tab.page.clock.fast_forward("01:01")
