@@ -12,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from triton_measured.records.project import Project
+from triton_measured.trace.tracer import quick_launches
 from triton_measured.verify import checks
 from triton_measured.verify.loading import Subject, load_subjects
 
@@ -66,7 +67,7 @@ def first_complaint(subject, text, file):
 
 if __name__ == "__main__":
     found = {}
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, quick_launches():
         for subject in load_subjects(Project.locate().topics[sys.argv[1]]):
             is_interpreted = not checks.unmet_need(subject, "interpreted")
             if subject.source.role in ("copy", "step") and is_interpreted:

@@ -12,6 +12,7 @@ from triton_measured.records.project import Project
 from triton_measured.records.release import TRITON_VERSIONS
 from triton_measured.records.schema import Level, SnippetEvidence
 from triton_measured.run.mistakes import explained, require_timeable
+from triton_measured.trace.tracer import quick_launches
 from triton_measured.verify import checks, compile_checks
 from triton_measured.verify.loading import Subject, load_module, load_subjects
 
@@ -39,7 +40,8 @@ def _gather(subject: Subject, level: Level, slow: bool) -> SnippetEvidence:
     else:
         first, output = checks.self_check(subject, level)
         planned = checks.plan(subject, "cuda" if level == "gpu" else "cpu")
-        found = [first, *(check.run() for check in planned)]
+        with quick_launches():  # the self-check has met the interpreter as a reader will
+            found = [first, *(check.run() for check in planned)]
     recordings = {
         recording.name: recording.make(load_module(subject.source.file))
         if slow or not recording.slow

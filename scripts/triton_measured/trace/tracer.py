@@ -21,7 +21,7 @@ from triton_measured.trace import lineage
 from triton_measured.trace.access_log import AccessLog, Budget, TooLarge
 from triton_measured.trace.accesses import Access, Buffer, Launch, Program
 
-__all__ = ["Access", "Budget", "Buffer", "Launch", "TooLarge", "trace"]
+__all__ = ["Access", "Budget", "Buffer", "Launch", "TooLarge", "quick_launches", "trace"]
 
 Hook = Callable[..., Any]
 # From the grid, with three axes, and a running count of what has been spent of the budget.
@@ -69,6 +69,14 @@ def trace(budget: Budget | None = None, choose: Chooser | None = None) -> Iterat
             if hasattr(interpreter, tiled):
                 hook(getattr(interpreter, tiled), "materialize_pointers", _materializing)
         yield book.launches
+
+
+@contextlib.contextmanager
+def quick_launches() -> Iterator[None]:
+    """Inside the block, untraced launches also skip the interpreter's idle work."""
+    launch = _without_idle_work()(interpreter.GridExecutor.__call__)
+    with mock.patch.object(interpreter.GridExecutor, "__call__", launch):
+        yield
 
 
 def _launching(book: AccessLog, real: Hook, choose: Chooser | None) -> Hook:
