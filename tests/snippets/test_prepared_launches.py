@@ -1,6 +1,6 @@
 """A prepared launch must hand the driver just what `kernel[grid]` would have.
 
-The interpreter never takes that path, so this compiles offline and notes what would be launched.
+The interpreter never takes that path, so this turns it off and notes what would be launched.
 """
 
 import json
@@ -9,6 +9,7 @@ from unittest import mock
 
 import pytest
 import torch
+import triton
 from triton.compiler import CompiledKernel
 from triton.runtime.jit import JITFunction
 
@@ -66,11 +67,20 @@ def compare_launches(subject):
         tensors[data_ptr(tensor)] = tensor
         return data_ptr(tensor)
 
-    def load(kernel):
-        def note(x, y, z, stream, function, metadata, launch, enter, leave, *arguments):
-            launched.append([kernel.hash, x, y, z, described(arguments, tensors)])
+    class Uncompiled(CompiledKernel):
+        """The source, its specialization and the options tell kernels apart, with no compiler."""
 
-        kernel.module, kernel._run = "loaded", note
+        __getitem__ = CompiledKernel.__getitem__
+        module = function = packed_metadata = name = None
+
+        def __init__(self, src, target, options):
+            self.src, self.hash = src, f"{src.hash()} {options}"
+
+        def _init_handles(self):
+            pass
+
+        def run(self, x, y, z, stream, function, metadata, launch, enter, leave, *arguments):
+            launched.append([self.hash, x, y, z, described(arguments, tensors)])
 
     cases = [subject.spec.cases[0]]
     cases += [case for case in subject.spec.cases if case.name.startswith(LOOKALIKES)]
@@ -82,12 +92,12 @@ def compare_launches(subject):
         for dtype in dtypes[: 2 if case is cases[0] else 1]
         for backward in {False, subject.spec.differentiable and case is cases[0]}
     ]
-    run, index = JITFunction.run, CompiledKernel.__getitem__
+    run = JITFunction.run
     with (
         compiling_for(TARGETS["sm_90"]),
         mock.patch.object(torch.Tensor, "data_ptr", address_of),
         mock.patch.object(torch.cuda, "current_device", return_value=-1),
-        mock.patch.multiple(CompiledKernel, _init_handles=load, __getitem__=index),
+        mock.patch.object(triton.compiler, "compile", Uncompiled),
         mock.patch.object(JITFunction, "run", autospec=True, side_effect=run) as lookup,
     ):
         for trial in 2 * trials:
