@@ -1,6 +1,8 @@
 """The spec in CONTRIBUTING.md works, and the usual mistakes around it are named."""
 
 import re
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from triton_measured.records.results import Results
 from triton_measured.records.source import read_source
 from triton_measured.run.levels import run_level
 from triton_measured.run.record import record
+from triton_measured.verify.loading import load_subjects
 
 SPEC, FILE = "snippets/double/spec.py", "snippets/double/double.py"
 DOUBLE = """
@@ -25,15 +28,24 @@ def kernel(x_ptr, out_ptr, n, BLOCK: tl.constexpr):
     offsets = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     tl.store(out_ptr + offsets, tl.load(x_ptr + offsets, mask=offsets < n) * 2, mask=offsets < n)
 
+class Double(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        x = x.contiguous()
+        out = torch.empty_like(x)
+        kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
+        return out
+
+    @staticmethod
+    def backward(ctx, dy):
+        return double(dy)
+
 def double(x):
     dtypes = [torch.float32, torch.float16]
     dtypes += [] if triton.knobs.runtime.interpret else [torch.bfloat16]
-    if getattr(x, "dtype", None) not in dtypes or x.requires_grad:
-        raise TypeError("x must be a tensor of floats that needs no gradient")
-    x = x.contiguous()
-    out = torch.empty_like(x)
-    kernel[(triton.cdiv(x.numel(), 1024),)](x, out, x.numel(), BLOCK=1024)
-    return out
+    if getattr(x, "dtype", None) not in dtypes:
+        raise TypeError("x must be a tensor of floats")
+    return Double.apply(x)
 """
 
 
@@ -57,6 +69,23 @@ def test_the_example_is_recorded_and_then_lacks_only_the_gpu(first: Toy) -> None
         assert {"transposed x, float16", "sm_90"} <= {check.name for check in checks}
 
 
+@pytest.mark.parametrize("command", [["check"], ["format", "--check"]])
+def test_the_example_passes_our_lint(first: Toy, command) -> None:
+    subprocess.run(
+        [sys.executable, "-m", "ruff", *command, "--stdin-filename", SPEC],
+        input=read_source(first.root / SPEC),
+        encoding="utf-8",
+        cwd=Project.locate().root,
+        check=True,
+    )
+
+
+def test_the_examples_main_case_has_max_autotune(first: Toy) -> None:
+    (subject,) = load_subjects(first.project.topics["double"])
+    (main,) = subject.spec.timed
+    assert "torch.compile, max-autotune" in main.operation.rivals
+
+
 @pytest.mark.parametrize(
     ("file", "old", "new", "complaint"),
     [
@@ -65,7 +94,7 @@ def test_the_example_is_recorded_and_then_lacks_only_the_gpu(first: Toy) -> None
         (SPEC, "random([2**28])", "random(2**28)", "random takes a list for each tensor"),
         (SPEC, "nbytes", "nbites", r"(?s)useful_bytes=.*no attribute 'nbites'"),
         (SPEC, "timed=", "# timed=", "double.py is a file to copy, so the gallery needs timed="),
-        (SPEC, "rivals=", "# rivals=", "and rivals= in its Operation"),
+        (SPEC, "with_max_autotune(DOUBLE, ", "Operation(", "and rivals= in its Operation"),
         (FILE, "import torch,", "import torhc,", r"(?s)double\.py\", line 2.*named 'torhc'"),
         (FILE, "x = x.contiguous()", "__import__('os').abort()", f"triton-measured check {FILE}"),
     ],

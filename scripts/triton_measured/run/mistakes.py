@@ -19,7 +19,8 @@ def require_timeable(subject: Subject) -> None:
             f"{spec.file} is a file to copy, so the gallery needs timed=[Timed(…)] in its Snippet, "
             "and rivals= in its Operation"
         )
-    if any(timed.operation is None for timed in spec.timed):
+    # An operation that counts in its own way may take other arguments than the cases do.
+    if any(one.useful_bytes is spec.operation.useful_bytes for one in operations):
         first = spec.cases[0]
         arguments = first.arguments(Inputs(first.name, torch.float32, "cpu"))
         spec.operation.useful_bytes(*arguments)
