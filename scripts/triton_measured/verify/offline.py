@@ -70,6 +70,7 @@ def compiling_for(target: Target, enforce_limits: bool = True) -> Iterator[list[
         mock.patch.object(CompiledKernel, "__getitem__"),  # a launcher may keep one, and launch it
         mock.patch.object(torch.Tensor, "is_cuda", True),
         mock.patch.object(torch.cuda, "get_device_properties", return_value=properties),
+        mock.patch.object(torch.cuda, "current_device", return_value=0),
         mock.patch.object(torch.version, "hip", "7.0" if target.is_amd else None),
     ):
         yield kernels
