@@ -13,6 +13,7 @@ from triton_measured.inputs import Inputs
 from triton_measured.trace.tracer import trace
 from triton_measured.verify import accuracy
 from triton_measured.verify.accuracy import Accuracy, Mismatch
+from triton_measured.verify.blas import whole_products
 from triton_measured.verify.guards import guarded_outputs
 from triton_measured.verify.loading import Subject
 from triton_measured.vocabulary import Case, Function, Operation
@@ -167,7 +168,7 @@ def _bounds_checked(interpreted: bool) -> Iterator[None]:
     if not interpreted:
         yield
         return
-    with trace() as launches, np.errstate(all="ignore"):
+    with trace() as launches, np.errstate(all="ignore"), whole_products():
         yield
     for launch in launches:
         for access in launch.accesses:
