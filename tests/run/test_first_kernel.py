@@ -59,13 +59,23 @@ def first(tmp_path: Path) -> Toy:
     return toy
 
 
-def test_the_example_is_recorded_and_then_lacks_only_the_gpu(first: Toy) -> None:
-    """The file starts where the guide says. Its backward pass repeats a prepared launch."""
-    start = Project.locate().find_snippet("as_needed").text
-    first.write(FILE, start.replace("squared_relu", "double"))
-    first.edit(FILE, "tl.where(x <= 0, 0.0, x * x)", "2 * x")
-    first.edit(FILE, "backward_op(*ctx.saved_tensors, dy)", "double(dy)")
-    first.edit(FILE, "x.relu().square()", "2 * x")
+def from_as_needed() -> str:
+    """The file started where the guide says. Its backward pass repeats a prepared launch."""
+    text = Project.locate().find_snippet("as_needed").text
+    for old, new in [
+        ("squared_relu", "double"),
+        ("tl.where(x <= 0, 0.0, x * x)", "2 * x"),
+        ("backward_op(*ctx.saved_tensors, dy)", "double(dy)"),
+        ("x.relu().square()", "2 * x"),
+    ]:
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+@pytest.mark.parametrize("text", [DOUBLE, from_as_needed()], ids=["small", "from as_needed"])
+def test_the_example_is_recorded_and_then_lacks_only_the_gpu(first: Toy, text) -> None:
+    first.write(FILE, text)
     assert record(first.project, first.project.select_topics(["double"])) == 0
     results, snippet = Results(first.project), first.project.find_snippet("double")
     assert {"scripts/gpu-ci" in problem.message for problem in results.problems()} == {True}
