@@ -42,6 +42,7 @@ COVERS = {
     "optimizer/test_optimizer_properties.py": topics("optimizer"),
     "snippets/test_int4_waits.py": topics("int4_matmul"),
     "snippets/test_loss_properties.py": topics("cross_entropy", "swiglu"),
+    "snippets/test_wide_loads.py": ("snippets/{path}",),
     "snippets/test_tiles_fit.py": topics("{topic}"),
     "snippets/test_contract.py::test_the_model": topics("llama"),
     "fine_tune/": (

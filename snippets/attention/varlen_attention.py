@@ -15,7 +15,7 @@ A query that sees no key gives zeros. Tokens before the first sequence or after 
 anything, and their outputs and gradients are zeros. The host never reads cu_seqlens, so a CUDA
 graph stays right when it changes. If it decreases or is out of range, every result is NaN.
 
-Every program reads all of cu_seqlens, which is meant for up to a few thousand sequences.
+Every working program reads all of cu_seqlens, which is meant for up to a few thousand sequences.
 
 Results and gradients are the same on every run, and no sequence affects another. fp32 keeps its
 full precision, and so uses no tensor cores. Views are read in place, unless their rows are not
@@ -40,7 +40,8 @@ INTERPRETED = triton.knobs.runtime.interpret
 DEVICE = "cpu" if INTERPRETED else "cuda"
 LOG2_E = tl.constexpr(math.log2(math.e))
 BLOCK_BOUNDS = tl.constexpr(256)
-HEADS_TOGETHER = 4  # these go through the jobs side by side, and their keys should fit in L2
+FAULT = tl.constexpr(2**30)  # above the number of any span
+HEADS_TOGETHER = 8  # these go through the jobs side by side, and their keys should fit in L2
 # These change from batch to batch. Left alone, they would compile many versions.
 VARYING = ["cu_q", "cu_k", "n_bounds", "total_q", "total_k", "together", "group", "low", "high"]
 
@@ -59,14 +60,33 @@ def find_span(own, other, job, BLOCK: tl.constexpr):
     Span i runs from bound i - 1 to bound i. The first and the last are outside every sequence.
     """
     _, n_bounds, _ = own
-    begun = tl.zeros((BLOCK_BOUNDS,), tl.int32)
-    faults = tl.zeros((BLOCK_BOUNDS,), tl.int32)
+    latest = tl.zeros((BLOCK_BOUNDS,), tl.int32)
     for start in range(0, n_bounds + 1, BLOCK_BOUNDS):
         spans = start + tl.arange(0, BLOCK_BOUNDS)
         begins = bound(own, spans - 1)
-        begun += begins // BLOCK + spans <= job
-        faults += (begins > bound(own, spans)) | (bound(other, spans - 1) > bound(other, spans))
-    return tl.sum(begun) - 1, tl.sum(faults) == 0
+        faults = (begins > bound(own, spans)) | (bound(other, spans - 1) > bound(other, spans))
+        begun = tl.where(begins // BLOCK + spans <= job, spans, 0)
+        latest = tl.maximum(latest, tl.where(faults, FAULT, begun))
+    span = tl.max(latest)
+    return tl.where(span < FAULT, span, 0), span < FAULT
+
+
+@triton.jit
+def job_and_head(own, together, BLOCK: tl.constexpr):
+    _, n_bounds, total = own
+    # region: order
+    n_jobs, turn = total // BLOCK + n_bounds + 1, tl.program_id(0) // together
+    job, head = turn % n_jobs, turn // n_jobs * together + tl.program_id(0) % together
+    # endregion
+    return job, head
+
+
+@triton.jit
+def is_past_the_end(own, together, BLOCK: tl.constexpr):
+    """Whether this job belongs to a span that begins after the last token. One load tells."""
+    total = own[2]
+    job, _head = job_and_head(own, together, BLOCK)
+    return bound(own, job - total // BLOCK - 1) == total
 
 
 @triton.jit
@@ -83,10 +103,7 @@ def locate(own, other, together, BLOCK: tl.constexpr):
     Sums start from `blank`. It is NaN if the bounds are bad, and all tokens are then one span.
     """
     _, n_bounds, total = own
-    # region: order
-    n_jobs, turn = total // BLOCK + n_bounds + 1, tl.program_id(0) // together
-    job, head = turn % n_jobs, turn // n_jobs * together + tl.program_id(0) % together
-    # endregion
+    job, head = job_and_head(own, together, BLOCK)
     # region: locate
     span, is_valid = find_span(own, other, job, BLOCK)
     begin, length = tokens_of(own, span)
@@ -209,8 +226,13 @@ def align_ends(queries, keys, low, high):
 
 @triton.jit
 def band(start, ROWS: tl.constexpr, low, high, n_others, STEP: tl.constexpr):
-    """Row i meets others i + low to i + high. The first and the end of all that a tile meets."""
-    return tl.maximum(start + low, 0) // STEP * STEP, tl.minimum(start + ROWS + high, n_others)
+    """Row i meets others i + low to i + high. The first that a tile meets, and how many.
+
+    Loops over them count from 0. One that started at `first`, which comes from find_span's loop,
+    would make Triton 3.9 forget that the rows are aligned, and load them an element at a time.
+    """
+    first = tl.maximum(start + low, 0) // STEP * STEP
+    return first, tl.minimum(start + ROWS + high, n_others) - first
 
 
 @triton.jit(do_not_specialize=VARYING)
@@ -221,6 +243,8 @@ def varlen_kernel(
 ):  # fmt: skip
     # region: start
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(q_bounds, together, BLOCK_Q):
+        return
     head, span, tile, queries, keys, blank = locate(q_bounds, k_bounds, together, BLOCK_Q)
     q_start = (tl.cdiv(queries[1], BLOCK_Q) - 1 - tile) * BLOCK_Q  # late queries have most to do
     if q_start < 0:  # a spare job
@@ -233,8 +257,9 @@ def varlen_kernel(
     top = tl.full((BLOCK_Q,), -3e38, tl.float32)  # not -inf, as -inf minus -inf is NaN
     total = tl.zeros((BLOCK_Q,), tl.float32)
     out = tl.full((BLOCK_Q, DIM), blank, tl.float32)
-    first, end = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
-    for k_start in range(first, end, BLOCK_K):
+    first, count = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
+    for done in range(0, count, BLOCK_K):
+        k_start = first + done
         k = load_tile(k_in, keys, head // group, k_start, BLOCK_K, DIM)
         scores, unit, _slope = score_tile(q, k, q_start, k_start, rule, softcap)
         new_top = tl.maximum(top, tl.max(scores, axis=1) * unit)
@@ -257,6 +282,8 @@ def dq_kernel(
     DIM: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(q_bounds, together, BLOCK_Q):
+        return
     head, span, tile, queries, keys, blank = locate(q_bounds, k_bounds, together, BLOCK_Q)
     q_start = (tl.cdiv(queries[1], BLOCK_Q) - 1 - tile) * BLOCK_Q
     if q_start < 0:
@@ -271,8 +298,9 @@ def dq_kernel(
     store_numbers(delta_to, queries, span, head, q_start, delta)
 
     dq = tl.full((BLOCK_Q, DIM), blank, tl.float32)
-    first, end = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
-    for k_start in range(first, end, BLOCK_K):
+    first, count = band(q_start, BLOCK_Q, low, high, keys[1], BLOCK_K)
+    for done in range(0, count, BLOCK_K):
+        k_start = first + done
         k = load_tile(k_in, keys, head // group, k_start, BLOCK_K, DIM)
         v = load_tile(v_in, keys, head // group, k_start, BLOCK_K, DIM)
         scores, unit, slope = score_tile(q, k, q_start, k_start, rule, softcap)
@@ -289,6 +317,8 @@ def dk_dv_kernel(
     DIM: tl.constexpr, BLOCK_Q: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     q_bounds, k_bounds = (cu_q, n_bounds, total_q), (cu_k, n_bounds, total_k)
+    if is_past_the_end(k_bounds, together, BLOCK_K):
+        return
     kv_head, span, tile, keys, queries, blank = locate(k_bounds, q_bounds, together, BLOCK_K)
     k_start = tile * BLOCK_K  # early keys are seen by the most queries
     if k_start >= keys[1]:
@@ -300,9 +330,10 @@ def dk_dv_kernel(
 
     dk = tl.full((BLOCK_K, DIM), blank, tl.float32)
     dv = tl.full((BLOCK_K, DIM), blank, tl.float32)
-    first, end = band(k_start, BLOCK_K, -high, -low, queries[1], BLOCK_Q)
+    first, count = band(k_start, BLOCK_K, -high, -low, queries[1], BLOCK_Q)
     for head in range(kv_head * group, (kv_head + 1) * group):
-        for q_start in range(first, end, BLOCK_Q):
+        for done in range(0, count, BLOCK_Q):
+            q_start = first + done
             # Past the last query, d_out and delta are zeros, and add nothing to either sum.
             q = load_tile(q_in, queries, head, q_start, BLOCK_Q, DIM)
             d_out = load_tile(d_out_in, queries, head, q_start, BLOCK_Q, DIM)

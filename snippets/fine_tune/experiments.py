@@ -31,8 +31,8 @@ from .steps import (
 
 # Each kind of work, and words by which its kernels' names are known. The first match counts.
 KINDS = {
-    "Attention": ("sdpa", "flash", "fmha", "cudnn"),
-    "Matrix products": ("nvjet", "gemm", "cutlass", "cublas"),
+    "Attention": ("sdpa", "flash", "fmha", "cudnn", "varlen_kernel", "dq_kernel", "dk_dv_kernel"),
+    "Matrix products": ("nvjet", "gemm", "cutlass", "cublas", "gated_linear"),
     "AdamW": ("adam", "multi_tensor"),
     "Everything else": ("",),
 }

@@ -10,8 +10,8 @@ Padding attends to nothing, so labels must be -100 where it is on the right. Eva
 4-D masks, attention dropout and unknown arguments go to the stock attention. Packed rows are
 refused beside an attention_mask or a cache, where their texts would see each other.
 
-PyTorch keeps the work that it does as fast or faster: the projections, attention over whole rows,
-and the norms and gate of a small batch.
+PyTorch keeps the work that it does as fast or faster: nearly all matrix products, most attention
+over whole rows, and the norms and gate of a small batch.
 """
 
 import copy
@@ -24,12 +24,12 @@ import torch.nn.functional as F
 import transformers
 import triton
 from cross_entropy import cross_entropy
+from gated_linear import gated_linear
 from linear_cross_entropy import linear_cross_entropy
 from rms_norm import rms_norm
 from rotary import rotary
-from swiglu import geglu, swiglu
+from swiglu import swiglu
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 from transformers.loss.loss_utils import ForCausalLMLoss
 from transformers.modeling_outputs import CausalLMOutputWithPast
 from varlen_attention import varlen_attention
@@ -37,7 +37,7 @@ from varlen_attention import varlen_attention
 INTERPRETED = triton.knobs.runtime.interpret
 FAMILIES = "Llama", "Mistral", "Qwen2", "Qwen3", "Gemma2", "Gemma3"
 PARTS = "loss", "norms", "mlp", "attention"
-GATES = {"silu": swiglu, "gelu_pytorch_tanh": geglu}
+ACTIVATIONS = {"silu": "silu", "gelu_pytorch_tanh": "gelu_tanh"}  # their names, and ours
 # With fewer elements than this in a layer's input, the GPU waits for Python, and PyTorch's own
 # operations cost less to call than ours.
 SMALL = 6 * 2**20
@@ -60,6 +60,37 @@ def is_plain(layer: Any) -> bool:
     return "forward" not in vars(layer) and not any(len(h) for h in hooks + backward_hooks)
 
 
+def only_weight_trains(layer: Any) -> bool:
+    return is_plain(layer) and layer.bias is None and layer.weight.requires_grad
+
+
+class Projections(torch.autograd.Function):
+    """Linear layers with one input. Autograd would add up its gradient in kernels of their own."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, *weights: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(x, *weights)
+        return tuple(F.linear(x, weight) for weight in weights)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, ...]:
+        x, *weights = ctx.saved_tensors
+        dys = [dy.flatten(0, -2) for dy in gradients]
+        # region: accumulate
+        dx = dys[0] @ weights[0]
+        for dy, weight in zip(dys[1:], weights[1:], strict=True):
+            dx.addmm_(dy, weight)
+        # endregion
+        return dx.view_as(x), *(dy.T @ x.flatten(0, -2) for dy in dys)
+
+
+def project(x: Tensor, *layers: Any) -> Any:
+    is_as_written = not (torch.is_autocast_enabled(x.device.type) or torch.compiler.is_compiling())
+    if x.numel() >= SMALL and is_as_written and all(map(only_weight_trains, layers)):
+        return Projections.apply(x, *(layer.weight for layer in layers))
+    return [layer(x) for layer in layers]
+
+
 def norm_forward(norm: Any, x: Tensor) -> Tensor:
     if hasattr(norm, "eps"):  # Gemma's, which multiplies by 1 + weight
         return rms_norm(x, norm.weight, norm.eps, offset=1.0)
@@ -75,15 +106,11 @@ def activation_of(config: Any) -> str:
 def mlp_forward(mlp: Any, x: Tensor) -> Any:
     if x.numel() < SMALL:
         return stock(mlp, x)
-
-    def finish(gate: Tensor, up: Tensor) -> Any:
-        return mlp.down_proj(GATES[activation_of(mlp.config)](gate, up))
-
-    gate, up = mlp.gate_proj(x), mlp.up_proj(x)
-    if gate.requires_grad and is_plain(mlp.down_proj) and mlp.down_proj.weight.requires_grad:
-        # The weight's gradient needs the gated product. Compute that again, and do not store it.
-        return checkpoint(finish, gate, up, use_reentrant=False, preserve_rng_state=False)
-    return finish(gate, up)
+    gate, up = project(x, mlp.gate_proj, mlp.up_proj)
+    activation = ACTIVATIONS[activation_of(mlp.config)]
+    if only_weight_trains(mlp.down_proj):
+        return gated_linear(gate, up, mlp.down_proj.weight, activation)
+    return mlp.down_proj(swiglu(gate, up, activation))
 
 
 class Layout(NamedTuple):
@@ -183,13 +210,20 @@ def rotate(q: Tensor, k: Tensor, angles: Any, tokens: Tensor) -> list[Tensor]:
     return [rotary(x, cos, sin, tokens.expand(-1, x.shape[2])) for x in (q, k)]
 
 
+def beats_sdpa(q: Tensor) -> bool:
+    """On Hopper, heads of 64 train faster on our kernels, even over whole rows."""
+    if not (q.is_cuda and q.shape[-1] == 64 and q.dtype != torch.float32 and q.numel() >= SMALL):
+        return False
+    return torch.cuda.get_device_properties(q.device).major == 9 and not torch.version.hip
+
+
 def attention_forward(attn: Any, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Any:
     if layout is None:
         return stock(attn, *args, **kwargs)
     x = kwargs["hidden_states"]
     n_rows, length, _ = x.shape
-    projections = attn.q_proj, attn.k_proj, attn.v_proj
-    q, k, v = (layer(x).view(n_rows * length, 1, -1, attn.head_dim) for layer in projections)
+    projected = project(x, attn.q_proj, attn.k_proj, attn.v_proj)
+    q, k, v = (t.view(n_rows * length, 1, -1, attn.head_dim) for t in projected)
     if hasattr(attn, "q_norm"):
         q, k = attn.q_norm(q), attn.k_norm(k)
     q, k = rotate(q, k, kwargs["position_embeddings"], layout.tokens)
@@ -198,7 +232,7 @@ def attention_forward(attn: Any, *args: Any, layout: Layout | None = None, **kwa
     window = getattr(attn.config if is_mistral else attn, "sliding_window", None)
     softcap = getattr(attn, "attn_logit_softcapping", None)
     # region: attend
-    if layout.is_ragged or softcap or (window and window < length):
+    if layout.is_ragged or softcap or (window and window < length) or beats_sdpa(q):
         q, k, v = q.squeeze(1), k.squeeze(1), v.squeeze(1)
         if layout.is_padding is not None:
             v = v.masked_fill(layout.is_padding, 0)  # padding sees only padding, and so gets zeros
@@ -279,8 +313,8 @@ def check_model(model: Any) -> None:
             raise ValueError(f"patch does not take {family} with {name}")
     if not getattr(config, "is_causal", True):
         raise ValueError("patch does not take a model with is_causal=False")
-    if activation_of(config) not in GATES:
-        raise ValueError(f"the activation is {activation_of(config)}, not {' or '.join(GATES)}")
+    if (activation := activation_of(config)) not in ACTIVATIONS:
+        raise ValueError(f"the activation is {activation}, not {' or '.join(ACTIVATIONS)}")
     decoder: Any = model.model
     for layer in decoder.layers:
         if kind_of(layer.self_attn) != f"{family}Attention":

@@ -20,6 +20,7 @@ from triton_measured.spec import (
     compile_whole,
 )
 
+from .gated_cases import GATED_CASES, GATED_LINEAR, one_backward
 from .steps import (
     compile_kernels,
     compile_layers,
@@ -156,6 +157,11 @@ patch = Snippet(
     benchmarks=[fine_tune_long, fine_tune_short, fine_tune_packed],
     compile_ahead=[compile_long, compile_layers, compile_kernels],
 )
+
+gated_linear = Snippet(
+    "gated_linear.py", role="example", launcher="gated_linear", operation=GATED_LINEAR,
+    cases=GATED_CASES, differentiable=True, launches=one_backward,
+)  # fmt: skip
 
 
 def packs_documents(module: ModuleType, device: str) -> None:

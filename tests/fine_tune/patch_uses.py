@@ -83,6 +83,17 @@ def use_a_hook_on_the_output_layer():
     judge(*both, [whole(1, 4)])
 
 
+def use_hooks_on_projections():
+    """A hooked layer must be called, and not just lend its weight."""
+    both = twins()
+    for model in both:
+        layer = model.model.layers[0]
+        for hooked in (layer.self_attn.k_proj, layer.mlp.up_proj, layer.mlp.down_proj):
+            hooked.register_forward_hook(lambda layer, inputs, output: 2 * output)
+    with spec.with_kernels(module):
+        judge(*both, [whole(1, 4)])
+
+
 def use_the_flattening_collator():
     """With cu_seq_lens alone, the stock model would attend across the sequences."""
     source, ours = twins()
