@@ -27,6 +27,8 @@ nav:
           - Softmax to attention: practice/exercises-attention.md
           - Scans and selection: practice/exercises-scans.md
           - Rounding, stencils and budgets: practice/exercises-budgets.md
+          - States: practice/exercises-states.md
+          - Experts: practice/exercises-experts.md
           - Serving: practice/exercises-serving.md
       - practice/labs/index.md
       - practice/labs/first-kernel.ipynb
@@ -55,7 +57,7 @@ extra:
     Matmul beyond cuBLAS: Real shapes, epilogues, experts, and fewer bits.
     Beyond rows and tiles: Scans, sampling, an optimizer and convolution.
     All together: Our kernels run a real model, and train one.
-    Production kernels: Attention for a server, and other people's code.
+    Production kernels: Experts, linear attention, serving, and other people's code.
 
 # Pages embed these files, so they are not published by themselves.
 exclude_docs: |

@@ -38,6 +38,7 @@ COVERS = {
     ),
     "snippets/test_decode_properties.py": topics("decode"),
     "snippets/test_grouped_gradients.py": topics("grouped_matmul"),
+    "snippets/test_moe_properties.py": topics("moe"),
     "snippets/test_scan_properties.py": topics("scan"),
     "optimizer/test_optimizer_properties.py": topics("optimizer"),
     "snippets/test_int4_waits.py": topics("int4_matmul"),

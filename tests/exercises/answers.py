@@ -54,6 +54,8 @@ BUGS = {
     "shares": ("race", "two whole blocks"),
     "pooling": (VALUE, "rising scores, and values that are all 1"),
     "restarts": (VALUE, "two texts"),
+    "zero_point": (VALUE, "127 less -128"),
+    "decays": (VALUE, "a head that forgets quickly"),
 }
 
 # The other starters store nothing, apart from these.
@@ -65,6 +67,7 @@ UNFINISHED = {
     "histogram": VALUE,
     "expert_load": OVER,
     "to_bytes": VALUE,
+    "block_scales": VALUE,
     "clipped_step": "no-kernel",
     "positives": "no-kernel",
     "heat": "no-kernel",
@@ -231,6 +234,20 @@ WRONG = [
     wrong("fading", "dividing by powers of the decay", VALUE, "no memory at all",
           "totals += keep * before", "totals = keep * (before + tl.cumsum(x / keep, 0))"),
 
+    wrong("decays", "a mask that multiplies", VALUE, "a head that forgets quickly",
+          "left[:, None] / left[None, :]", "tl.exp(left[:, None] - left[None, :])",
+          "tl.exp(tl.cumsum(g, 0))", "tl.cumsum(g, 0)", file="starter"),
+    wrong("decays", "differences of running sums", VALUE, "a state that is cleared",
+          "tl.cumsum(tl.where(rows > cols, g[:, None], 0.0), 0)",
+          "tl.cumsum(g, 0)[:, None] - tl.cumsum(g, 0)[None, :]"),
+    wrong("decays", "a value that its own token fades", VALUE, "halving",
+          "rows > cols", "rows >= cols"),
+
+    wrong("overwrite", "adding the value", VALUE, "a key that picks one row",
+          "v - tl.sum(k[:, None] * state, 0)", "v"),
+    wrong("overwrite", "the error before the decay", VALUE, "with decay",
+          "decay * tl.load", "tl.load", "cells, state +", "cells, decay * state +"),
+
     wrong("greedy", "an index within the block", VALUE, "the winner in the second of three blocks",
           "start + tl.argmax", "tl.argmax"),
     wrong("greedy", "the last of equals", VALUE, "a tie between blocks",
@@ -251,6 +268,13 @@ WRONG = [
     wrong("expert_load", "every bin is added", STRAY, "five experts",
           "mask=bins < n_experts, ", ""),
 
+    wrong("queue", "no carry", VALUE, "two blocks", "waiting + tl", "tl"),
+    wrong("queue", "one too many is kept", VALUE, "a full queue", "places < cap", "places <= cap"),
+    wrong("queue", "the filler is an expert", STRAY, RAGGED, "other=-1", "other=0"),
+
+    wrong("mix", "a dropped pick is loaded", STRAY, "a dropped pick", "row >= 0", "row >= -1"),
+    wrong("mix", "0 / 0", VALUE, "a token with no expert", "tl.where(kept > 0, kept, 1.0)", "kept"),
+
     wrong("slots", "counting from the first new token", VALUE, "three decodes",
           "length - end + tokens", "tokens - begin"),
     wrong("slots", "the first row of the table", VALUE, "two whole prompts",
@@ -264,6 +288,15 @@ WRONG = [
     wrong("to_bytes", "adding a half", VALUE, "below zero", "libdevice.rint(steps)", "steps + 0.5"),
     wrong("to_bytes", "C's round", VALUE, "exactly halfway", ".rint", ".round"),
     wrong("to_bytes", "down to -128", VALUE, "too large for a byte", "-127.0", "-128.0"),
+
+    wrong("block_scales", "each row's first scale", VALUE, "one row of two blocks",
+          "n_blocks + step", "n_blocks"),
+    wrong("block_scales", "scales stored by step", VALUE, "three rows of two blocks",
+          "rows * n_blocks + step", "step * M + rows"),
+
+    wrong("zero_point", "only the last step's weights", VALUE, "two steps along K",
+          "w_sums +=", "w_sums ="),
+    wrong("zero_point", "the correction is added", VALUE, "small codes", "total -=", "total +="),
 
     wrong("dither", "a conversion for a bitcast", VALUE, "a quarter of the way from 128 to 129",
           "tl.int32, bitcast=True", "tl.int32"),
@@ -377,6 +410,9 @@ RIGHT = [
           "return tl.maximum(a, b)", "return a if a > b else b",
           "tl.associative_scan(x, 0, larger)",
           "tl.reshape(tl.associative_scan(x[None, :], 1, larger), (BLOCK,))"),
+    right("decays", "differences, with a floor under g",
+          "sums = tl.cumsum(tl.where(rows > cols, g[:, None], 0.0), 0)",
+          "log = tl.cumsum(tl.maximum(g, -128.0), 0)\n    sums = log[:, None] - log[None, :]"),
     right("greedy", "the maximum with its index",
           "top = tl.max(logits)", "top, index = tl.max(logits, 0, return_indices=True)",
           "tl.argmax(logits, axis=0)", "index"),

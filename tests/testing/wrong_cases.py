@@ -19,8 +19,9 @@ from triton_measured.verify.trial import Trial
 ABOUT_LAYOUTS = ("ignored_strides", "expanded_gradient")
 OF_ONE_SIZE = (
     "crossed_boundary",
-    *("tf32_default", "hidden_tile", "partial_delta", "stale_slots", "tanh_overflow"),
+    "padding_as_token",
     "repeated_sink",
+    *("tf32_default", "hidden_tile", "partial_delta", "stale_slots", "tanh_overflow"),
     *("straddling_tile", "scale_across", "padding_wins", "dropped_tail", "leaking_halo"),
 )
 
