@@ -10,7 +10,7 @@ from torch import Tensor
 
 from triton_measured.spec import Arguments, Case, Function, Inputs, Timed, with_layouts
 
-from .serving_rivals import SERVE_BY_SDPA
+from .serving_rivals import SERVE_BY_SDPA, SERVE_TUNED
 
 HALVES = (torch.bfloat16, torch.float16)
 BF16, FP16, FP32 = (torch.bfloat16,), (torch.float16,), (torch.float32,)
@@ -199,7 +199,9 @@ SERVING_CASES = [
 DECODES, PREFILLS = [(1, 4096)] * 60, [(1024, 1024)] * 2
 MIXED, LONG = llama_batch(DECODES + PREFILLS), llama_batch([(1, 32768)] * 4 + [(512, 512)])
 MIXED_TIMED = [
-    Timed("serve-mixed", "60 decodes at 4,096 and 2 prefills of 1,024", MIXED),
+    Timed(
+        "serve-mixed", "60 decodes at 4,096 and 2 prefills of 1,024", MIXED, operation=SERVE_TUNED
+    ),
     Timed("serve-long", "4 decodes at 32,768 and a prefill of 512", LONG, operation=SERVE_BY_SDPA),
     Timed(
         "serve-prefill", "4 prefills of 2,048", llama_batch([(2048, 2048)] * 4),

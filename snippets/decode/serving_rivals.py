@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.weak import WeakIdKeyDictionary
 
-from triton_measured.spec import Function, Operation, Rival, prepared
+from triton_measured.spec import Operation, Rival, max_autotuned, prepared, with_rivals
 
 Call = Callable[[], Any]
 Run = tuple[Tensor, Tensor, Tensor]  # q, k and v of like sequences, each [B, heads, tokens, D]
@@ -115,10 +115,11 @@ def sdpa(backend: SDPBackend | None, q: Tensor, k: Tensor, v: Tensor) -> Call:
     return call
 
 
-def flex(q: Tensor, k: Tensor, v: Tensor) -> Call:
+def flex(q: Tensor, k: Tensor, v: Tensor, tuned: bool = False) -> Call:
     from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
-    function: Function = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    plain = partial(torch.compile, flex_attention, dynamic=False, fullgraph=True)
+    function: Any = max_autotuned(flex_attention)() if tuned else plain()
     if q.shape[2] == 1:  # the heads of a group as so many queries, so that each key is read once
         rows = q[:, :, 0].unflatten(1, (k.shape[1], -1))
         return lambda: function(rows, k, v).flatten(1, 2)[:, :, None]
@@ -161,6 +162,10 @@ def flops(q: Tensor, k: Tensor, v: Tensor, table: Tensor, cu_q: Tensor, *rest: T
 
 
 SERVE = Operation(reference, RIVALS, useful_bytes, flops)
+SERVE_TUNED = with_rivals(
+    SERVE,
+    {"FlexAttention, max-autotune": call_for_each(partial(flex, tuned=True), is_eager=False)},
+)
 SERVE_BY_SDPA = Operation(
     reference, {n: RIVALS[n] for n in ("SDPA", "SDPA, cuDNN", "SDPA, flash")}, useful_bytes, flops
 )

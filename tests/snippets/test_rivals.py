@@ -24,9 +24,7 @@ def spec_of(path):
 
 
 @pytest.mark.parametrize("path", TO_COPY)
-def test_the_main_case_and_no_other_has_max_autotune(path, request):
-    if path == "decode/paged_attention.py":
-        request.applymarker(pytest.mark.xfail(reason="not yet timed beside it", strict=True))
+def test_the_main_case_and_no_other_has_max_autotune(path):
     spec = spec_of(path)
     tuned = [
         timed
