@@ -126,6 +126,12 @@ def strided(q: Tensor, k: Tensor, v: Tensor, table: Tensor, *rest: Tensor) -> tu
     return q, k, v, table.T.contiguous().T, *(x.repeat_interleave(2)[::2] for x in rest)
 
 
+def as_views(q: Tensor, k: Tensor, v: Tensor, *batch: Tensor) -> tuple[Tensor, ...]:
+    """q is cut from a projection that also makes k and v, and the caches share each page."""
+    projected = torch.cat([q, q[:, : 2 * k.shape[2]]], dim=1)
+    return projected[:, : q.shape[1]], *torch.stack([k, v], dim=1).unbind(1), *batch
+
+
 TINY = mixed([(1, 20), (9, 9)])
 SPLIT = mixed([(2, 300), (35, 70)])  # with room for over 256 keys, the one to copy splits
 SEVEN = mixed([(1, 300), *[(9, 9), (1, 3)] * 3])
@@ -213,6 +219,10 @@ SERVING_TIMED = [
     Timed(
         "serve-fp8", "60 decodes and 2 prefills, with an fp8 cache", in_fp8(MIXED),
         operation=SERVE_BY_SDPA,
+    ),
+    Timed(
+        "serve-strided", "60 decodes and 2 prefills, with q and the caches as views",
+        edited(MIXED, as_views), operation=SERVE_BY_SDPA,
     ),
     Timed(
         "call-serve", "3 decodes at 200 and a prefill of 40, 9 heads of 64 over 3",
