@@ -50,13 +50,14 @@ def test_it_does_not_replace_a_file_that_is_no_record(reader, capsys):
     assert {(reader.root / path).read_text() for path in paths} == {"my notes"}
 
 
-def test_a_wrong_file_and_a_rival_that_cannot_run_cost_only_themselves(reader):
+def test_a_wrong_file_and_a_rival_that_cannot_run_cost_only_themselves(reader, capsys):
     reader.edit("snippets/twice/a.py", "x + x", "x * 3")
     reader.edit("snippets/twice/spec.py", '"Liger": absent', '"Liger": eager(lambda x: x.view(7))')
     assert cli.main(["measure", "twice"]) == 1
     assert [(*c.snippets, *c.rivals, c.missing_rivals) for c in cases(reader)] == 3 * [
         ("twice/b.py", "PyTorch", ["Liger"])
     ]
+    assert "twice: Liger could not run. RuntimeError: shape '[7]'" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """One timed case from start to end, on any card: it may lack memory, or a rival's kernels."""
 
+import textwrap
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ RunRounds = Callable[[Timer[str]], None]
 
 
 def check_and_time(
-    timed: Timed, entrants: list[Subject], run_rounds: RunRounds
+    timed: Timed, entrants: list[Subject], run_rounds: RunRounds, say: Callable[[str], None]
 ) -> tuple[dict[str, Check], TimedCase | None]:
     """Only the snippets that pass are timed, beside the rivals that run. Checks are by path."""
     reasons = {subject.source.path: unmet_need(subject, "gpu") for subject in entrants}
@@ -30,17 +31,21 @@ def check_and_time(
         benchmark = Benchmark(timed, able)
         checks = benchmark.check()
         passed = [subject for subject in able if checks[subject.source.path].outcome == "passed"]
-        return skipped | checks, _time(benchmark, passed, run_rounds) if passed else None
+        return skipped | checks, _time(benchmark, passed, run_rounds, say) if passed else None
     except torch.OutOfMemoryError:
         return skipped, None
 
 
-def _time(benchmark: Benchmark, passed: list[Subject], run_rounds: RunRounds) -> TimedCase:
+def _time(
+    benchmark: Benchmark, passed: list[Subject], run_rounds: RunRounds, say: Callable[[str], None]
+) -> TimedCase:
     benchmark.keep_only(passed)
     for name in list(benchmark.rivals):
         try:
             benchmark.calls[name]()
-        except Exception:  # each library has its own way to say that it cannot run here
+        except Exception as error:  # each library has its own way to say that it cannot run here
+            cause = textwrap.shorten(f"{type(error).__name__}: {error}", 500)
+            say(f"{benchmark.timed.name}: {name} could not run. {cause}")
             benchmark.drop_rival(name)
     timer = Timer(benchmark.calls)
     run_rounds(timer)

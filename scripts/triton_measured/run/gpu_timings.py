@@ -15,7 +15,7 @@ from triton_measured.bench.timer import ROUNDS, Timer
 from triton_measured.pool import report
 from triton_measured.records import parts
 from triton_measured.records.schema import SnippetEvidence, Statistics, TimedCase
-from triton_measured.run.messages import Found, Started, evidence_of
+from triton_measured.run.messages import Found, Remark, Started, evidence_of
 from triton_measured.run.session import Session
 from triton_measured.verify.checks import unmet_need
 from triton_measured.verify.loading import Subject
@@ -48,7 +48,7 @@ def test_case(session: Session, timed: Timed, entrants: list[Subject], benchmark
         benchmark.pedantic(advance_clock, setup=timer.run_round, rounds=min(timer.rounds, most))
 
     part = _start(entrants, parts.case(timed.name))
-    checks, case = check_and_time(timed, entrants, run_rounds)
+    checks, case = check_and_time(timed, entrants, run_rounds, lambda text: report(Remark(text)))
     if case:
         case = replace(case, control=_statistics(benchmark.stats.stats))
     evidence: dict[str, SnippetEvidence] = {}

@@ -18,7 +18,7 @@ from triton_measured.records.project import Project
 from triton_measured.records.release import MEMCHECK, Scope
 from triton_measured.records.schema import Check, Environment, Record, SnippetEvidence
 from triton_measured.run import memcheck
-from triton_measured.run.messages import Ended, Found, Started, Task, evidence_of
+from triton_measured.run.messages import Ended, Found, Message, Remark, Started, Task, evidence_of
 from triton_measured.run.work import Parts, Work, without
 from triton_measured.tritons import environment
 
@@ -89,12 +89,10 @@ class Job:
         task = Task(self.project.root, topic, run.scope, run.work[topic])
         return [(run, replace(task, shard=slice(i, None, count))) for i in range(count)]
 
-    def _check_shard(self, shard: tuple[Run, Task]) -> list[Started | Found | Ended]:
+    def _check_shard(self, shard: tuple[Run, Task]) -> list[Message]:
         return list(self._messages(shard[0], "check_and_compile", shard[1]))
 
-    def _keep_checks(
-        self, run: Run, topic: str, shards: list[list[Started | Found | Ended]]
-    ) -> bool:
+    def _keep_checks(self, run: Run, topic: str, shards: list[list[Message]]) -> bool:
         """Whether the topic can go on. Checks count only if every shard finished, or one failed."""
         if run.scope.checks != parts.GPU_CHECKS:
             return True
@@ -134,6 +132,8 @@ class Job:
                 running, left = message.parts, without(left, message.parts)
             elif isinstance(message, Found):
                 found, running = [*found, message], {}
+            elif isinstance(message, Remark):
+                print(message.text, flush=True)
             elif message.failure:
                 self.lose(run, topic, message.failure)
                 found += self._crashed(topic, running, message.failure)
@@ -149,7 +149,7 @@ class Job:
                 check = Check("gpu", part, "failed", reason, case=names[part])
                 yield Found(evidence_of(self.project.snippets[path], part, checks=[check]))
 
-    def _messages(self, run: Run, function: str, task: Task) -> Iterator[Started | Found | Ended]:
+    def _messages(self, run: Run, function: str, task: Task) -> Iterator[Message]:
         """What one process reports. There is always an `Ended`."""
         if time.monotonic() >= self.deadline:
             yield Ended("the job ran out of time before this")

@@ -34,10 +34,20 @@ class Found:
 
 
 @dataclass(frozen=True)
+class Remark:
+    """For whoever watches the job. No record keeps it."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Ended:
     """Every test has run, or else `failure` says why not."""
 
     failure: str = ""
+
+
+Message = Started | Found | Remark | Ended
 
 
 def evidence_of(snippet: SnippetFile, part: str, **fields: Any) -> dict[str, SnippetEvidence]:
