@@ -204,12 +204,12 @@ TIMED = [
     TARGET,
     Timed(
         "grouped-transposed",
-        "the same, with weights stored as [G, N, K]",
+        "64 groups, weights stored as [G, N, K]",
         as_linear_layers(UNEVEN.arguments),
     ),
     Timed(
         "grouped-train",
-        "the same groups, forward and backward",
+        "64 groups, forward and backward",
         UNEVEN.arguments,
         backward=True,
         operation=TRAINING,

@@ -201,7 +201,7 @@ TIMED = [
     TARGET,
     Timed(
         "moe-16",
-        "the same layer, 16 tokens",
+        "16 tokens, 8 of 128 experts",
         qwen(16),
         operation=replace(WITH_LIGER, bound="memory"),
     ),
