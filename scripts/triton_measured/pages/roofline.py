@@ -11,6 +11,7 @@ from triton_measured.pages.markup import svg_text, tag
 
 _LAYOUTS = {"wide": (680, 320), "narrow": (340, 300)}  # the width, and the height of the axes
 _LINE = 16  # from one label to the next
+_LETTER = 7  # about the width of one
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,13 @@ def _drawing(points: Sequence[Point], layout: str) -> Markup:
     top = 12 + _LINE * max(len(on_the_flat), 1)  # their labels stand above the roof
     axes = _Axes(xs, ys, 42, width - 28, top, top + height)
 
+    beside = _places_beside(axes, [p for p in dots if p.is_memory_bound], uncounted)
     parts = [
         _frame(axes, every=1 if layout == "wide" or len(xs) < 6 else 2),
         [_line(axes, p) for p in uncounted],
         _roofs(axes, roofs),
-        _labels_beside(axes, [p for p in dots if p.is_memory_bound], uncounted),
+        _arithmetic_note(axes, roofs, beside),
+        [part for p, y in beside for part in _label_beside(axes, p, y)],
         _labels_above(axes, on_the_flat),
         [_dot(axes, p) for p in dots],
     ]
@@ -151,9 +154,23 @@ def _roofs(axes: _Axes, roofs: Sequence[Roof]) -> list[Markup]:
     angle = math.degrees(math.atan2(y1 - y0, x1 - x0))
     slope = f"translate({(x0 + x1) / 2:.1f} {(y0 + y1) / 2:.1f}) rotate({angle:.1f})"
     parts.append(tag("g", svg_text("limited by memory", 0, -14, "middle"), transform=slope))
-    for n, words in enumerate(("limited by", "arithmetic")):  # one line would reach the slope
-        parts.append(svg_text(words, axes.right, y1 + 44 + _LINE * n, "end", "tm-roofline__note"))
     return parts
+
+
+def _arithmetic_note(
+    axes: _Axes, roofs: Sequence[Roof], beside: Sequence[tuple[Point, float]]
+) -> list[Markup]:
+    """Under the flat roof, in the first gap between the labels that reach that far."""
+    lines = "limited by", "arithmetic"  # one line would reach the slope
+    left, y = axes.right - _LETTER * len(lines[1]), axes.y(min(r.tflop_s for r in roofs)) + 44
+    for p, label_y in beside:
+        end = axes.x(p.intensity) + 13 + _LETTER * len(f"{p.label} {p.share:.0%}")
+        if end > left and -_LINE < label_y + 4 - y < 2 * _LINE:
+            y = label_y + 4 + _LINE
+    return [
+        svg_text(words, axes.right, y + _LINE * n, "end", "tm-roofline__note")
+        for n, words in enumerate(lines)
+    ]
 
 
 def _line(axes: _Axes, p: Point) -> Markup:
@@ -168,16 +185,22 @@ def _key(points: Sequence[Point]) -> Markup:
     return tag("ul", title, names, class_="tm-roofline__key")
 
 
-def _labels_beside(axes: _Axes, points: Sequence[Point], lines: Sequence[Point]) -> list[Markup]:
-    """To the right of each dot, and pushed down where a line or the label before is in the way."""
-    parts, lowest = [], -math.inf
+def _places_beside(
+    axes: _Axes, points: Sequence[Point], lines: Sequence[Point]
+) -> list[tuple[Point, float]]:
+    """Each label's height, pushed down where a line or the label before is in the way."""
+    places, lowest = [], -math.inf
     for p in sorted(points, key=lambda p: -p.tflop_s):
-        x, y = axes.x(p.intensity), axes.y(p.tflop_s)
         below_lines = (axes.y(line.gb_s * p.intensity / 1e3) + 8 for line in lines)
-        lowest = max(y + 4, lowest + _LINE, *below_lines)
-        parts.append(_leader(f"M{x:.1f} {y:.1f}L{x + 11:.1f} {lowest:.1f}"))
-        parts.append(_label(p, x + 13, lowest + 4, "start"))
-    return parts
+        lowest = max(axes.y(p.tflop_s) + 4, lowest + _LINE, *below_lines)
+        places.append((p, lowest))
+    return places
+
+
+def _label_beside(axes: _Axes, p: Point, y: float) -> list[Markup]:
+    x = axes.x(p.intensity)
+    leader = _leader(f"M{x:.1f} {axes.y(p.tflop_s):.1f}L{x + 11:.1f} {y:.1f}")
+    return [leader, _label(p, x + 13, y + 4, "start")]
 
 
 def _labels_above(axes: _Axes, points: Sequence[Point]) -> list[Markup]:
