@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from markupsafe import Markup
 
@@ -50,6 +51,14 @@ class Point:
         if self.is_memory_bound:
             return self.gb_s / self.roof.gb_s
         return self.tflop_s / self.roof.tflop_s
+
+
+class _Place(NamedTuple):
+    """Where the text of a point's label starts."""
+
+    point: Point
+    x: float
+    y: float
 
 
 @dataclass(frozen=True)
@@ -104,7 +113,7 @@ def _drawing(points: Sequence[Point], layout: str) -> Markup:
         [_line(axes, p) for p in uncounted],
         _roofs(axes, roofs),
         _arithmetic_note(axes, roofs, beside),
-        [part for p, y in beside for part in _label_beside(axes, p, y)],
+        [part for place in beside for part in _label_beside(axes, *place)],
         _labels_above(axes, on_the_flat),
         [_dot(axes, p) for p in dots],
     ]
@@ -157,16 +166,14 @@ def _roofs(axes: _Axes, roofs: Sequence[Roof]) -> list[Markup]:
     return parts
 
 
-def _arithmetic_note(
-    axes: _Axes, roofs: Sequence[Roof], beside: Sequence[tuple[Point, float]]
-) -> list[Markup]:
+def _arithmetic_note(axes: _Axes, roofs: Sequence[Roof], beside: Sequence[_Place]) -> list[Markup]:
     """Under the flat roof, in the first gap between the labels that reach that far."""
     lines = "limited by", "arithmetic"  # one line would reach the slope
     left, y = axes.right - _LETTER * len(lines[1]), axes.y(min(r.tflop_s for r in roofs)) + 44
-    for p, label_y in beside:
-        end = axes.x(p.intensity) + 13 + _LETTER * len(f"{p.label} {p.share:.0%}")
-        if end > left and -_LINE < label_y + 4 - y < 2 * _LINE:
-            y = label_y + 4 + _LINE
+    for p, label_x, label_y in beside:
+        end = label_x + _LETTER * len(f"{p.label} {p.share:.0%}")
+        if end > left and -_LINE < label_y - y < 2 * _LINE:
+            y = label_y + _LINE
     return [
         svg_text(words, axes.right, y + _LINE * n, "end", "tm-roofline__note")
         for n, words in enumerate(lines)
@@ -185,22 +192,19 @@ def _key(points: Sequence[Point]) -> Markup:
     return tag("ul", title, names, class_="tm-roofline__key")
 
 
-def _places_beside(
-    axes: _Axes, points: Sequence[Point], lines: Sequence[Point]
-) -> list[tuple[Point, float]]:
-    """Each label's height, pushed down where a line or the label before is in the way."""
+def _places_beside(axes: _Axes, points: Sequence[Point], lines: Sequence[Point]) -> list[_Place]:
+    """To the right of each dot, and pushed down where a line or the label before is in the way."""
     places, lowest = [], -math.inf
     for p in sorted(points, key=lambda p: -p.tflop_s):
         below_lines = (axes.y(line.gb_s * p.intensity / 1e3) + 8 for line in lines)
         lowest = max(axes.y(p.tflop_s) + 4, lowest + _LINE, *below_lines)
-        places.append((p, lowest))
+        places.append(_Place(p, axes.x(p.intensity) + 13, lowest + 4))
     return places
 
 
-def _label_beside(axes: _Axes, p: Point, y: float) -> list[Markup]:
-    x = axes.x(p.intensity)
-    leader = _leader(f"M{x:.1f} {axes.y(p.tflop_s):.1f}L{x + 11:.1f} {y:.1f}")
-    return [leader, _label(p, x + 13, y + 4, "start")]
+def _label_beside(axes: _Axes, p: Point, x: float, y: float) -> list[Markup]:
+    path = f"M{axes.x(p.intensity):.1f} {axes.y(p.tflop_s):.1f}L{x - 2:.1f} {y - 4:.1f}"
+    return [_leader(path), _label(p, x, y, "start")]
 
 
 def _labels_above(axes: _Axes, points: Sequence[Point]) -> list[Markup]:
