@@ -57,7 +57,7 @@ extra:
     Matmul beyond cuBLAS: Real shapes, epilogues, experts, and fewer bits.
     Beyond rows and tiles: Scans, sampling, an optimizer and convolution.
     All together: Our kernels run a real model, and train one.
-    Production kernels: Experts, int8, serving, and other people's code.
+    Production kernels: Experts, linear attention, serving, and other people's code.
 
 # Pages embed these files, so they are not published by themselves.
 exclude_docs: |

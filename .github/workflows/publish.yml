@@ -40,7 +40,7 @@ jobs:
           python3 -m venv "$RUNNER_TEMP/venv"
           python=$RUNNER_TEMP/venv/bin/python
           "$python" -m pip install 'torch==2.11.*' triton==3.6.0 liger-kernel==0.8.7 \
-            'numpy<2.4' pytest pytest-benchmark 'transformers>=5'
+            fla-core==0.6.2 einops==0.8.2 'numpy<2.4' pytest pytest-benchmark 'transformers>=5'
           "$python" -m pip install --no-deps --target "$RUNNER_TEMP/tritons/3.9" triton==3.9.0
           echo "PYTHON=$python" >> "$GITHUB_ENV"
       - name: Measure all that a release lacks, on both Tritons

@@ -41,6 +41,8 @@ COMPLAINTS = {
 PRINTS = {
     "autotune_atomics": "first  call: a sum of 4 ones gives 4",
     "crossed_boundary": "outputs: [1.0, 1.0, 1.0, 20.0, 20.0, 300.0, 300.0, 300.0]",
+    "decay_as_ratio": "0.2, the last output is 0.31",
+    "delta_recurrent": "[8.0, 4.0, 3.0]",
     "dropped_tail": "96 ones gives 96",
     "expanded_gradient": "[2.0, 2.0, 2.0, 2.0]",
     "fp16_accumulator": "gives  260; PyTorch  260",

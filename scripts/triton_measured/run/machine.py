@@ -23,7 +23,7 @@ def describe() -> tuple[Environment, int]:
         "torch": str(torch.__version__),
         "python": platform.python_version(),
     }
-    for rival in ("liger-kernel", "transformers"):
+    for rival in ("liger-kernel", "fla-core", "transformers"):
         for installed in importlib.metadata.distributions(name=rival):
             libraries.setdefault(rival, installed.version)
     gib: int = torch.cuda.get_device_properties(0).total_memory // 2**30
