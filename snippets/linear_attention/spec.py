@@ -219,8 +219,11 @@ DELTA_CASES = [
     refused("scale", "as a tensor", torch.tensor),
 ]
 
+# Inductor's cache of generated code looks only at shapes and strides. It would give q @ k.mT the
+# kernel of k @ k.mT, which has one input, and the launch would raise a TypeError.
+TUNED_PARTS = max_autotuned(delta_parts, enable_caching_generated_triton_templates=False)
+TUNED = in_parts(gated_delta_rule, TUNED_PARTS, max_autotuned(delta_step))
 # All have 32 heads of 128, so that flash-linear-attention tunes its kernels once.
-TUNED = in_parts(gated_delta_rule, max_autotuned(delta_parts), max_autotuned(delta_step))
 MAIN = Timed(
     "delta-rule",
     "[4, 4096, 32, 128]",
