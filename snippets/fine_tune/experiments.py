@@ -98,7 +98,7 @@ def ladder(module: ModuleType) -> list[Row]:
         for i, part in enumerate(module.PARTS)
     }
     peaks = {name: peak_mib(partial(rung.step, batch)) for name, rung in rungs.items()}
-    samples = steps_us(rungs, batch, rounds=5)
+    samples = steps_us(rungs, batch)
     peaks["Stock"] = peak_mib(partial(rungs["Stock"].step, batch))  # the optimizer has its state
     return [
         {

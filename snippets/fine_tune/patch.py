@@ -10,8 +10,8 @@ Padding attends to nothing, so labels must be -100 where it is on the right. Eva
 4-D masks, attention dropout and unknown arguments go to the stock attention. Packed rows are
 refused beside an attention_mask or a cache, where their texts would see each other.
 
-PyTorch keeps the work that it does as fast or faster: nearly all matrix products, most attention
-over whole rows, and the norms and gate of a small batch.
+PyTorch keeps the work that it does as fast or faster: nearly all matrix products, attention over
+whole rows, and the norms and gate of a small batch.
 """
 
 import copy
@@ -210,13 +210,6 @@ def rotate(q: Tensor, k: Tensor, angles: Any, tokens: Tensor) -> list[Tensor]:
     return [rotary(x, cos, sin, tokens.expand(-1, x.shape[2])) for x in (q, k)]
 
 
-def beats_sdpa(q: Tensor) -> bool:
-    """On Hopper, heads of 64 train faster on our kernels, even over whole rows."""
-    if not (q.is_cuda and q.shape[-1] == 64 and q.dtype != torch.float32 and q.numel() >= SMALL):
-        return False
-    return torch.cuda.get_device_properties(q.device).major == 9 and not torch.version.hip
-
-
 def attention_forward(attn: Any, *args: Any, layout: Layout | None = None, **kwargs: Any) -> Any:
     if layout is None:
         return stock(attn, *args, **kwargs)
@@ -232,7 +225,7 @@ def attention_forward(attn: Any, *args: Any, layout: Layout | None = None, **kwa
     window = getattr(attn.config if is_mistral else attn, "sliding_window", None)
     softcap = getattr(attn, "attn_logit_softcapping", None)
     # region: attend
-    if layout.is_ragged or softcap or (window and window < length) or beats_sdpa(q):
+    if layout.is_ragged or softcap or (window and window < length):
         q, k, v = q.squeeze(1), k.squeeze(1), v.squeeze(1)
         if layout.is_padding is not None:
             v = v.masked_fill(layout.is_padding, 0)  # padding sees only padding, and so gets zeros

@@ -24,6 +24,7 @@ SHORT, LONG = [1024], [2048] * 4
 PACKED = [2048, 150, 889, 32, 1250, 475, 1500, 64, 760, 1024]
 STOCK, COMPILED, LIGER, OURS, CONTROL = "transformers", "torch.compile", "Liger", "patch", "control"
 FLEX = "flex_attention"
+ROUNDS = 21  # enough for a median to shrug off the few steps in which the host stalls
 WITNESS = "model.layers.0.self_attn.q_proj.weight"  # its gradient has been through every kernel
 SMOLLM2_135M = {
     "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536, "num_hidden_layers": 30,
@@ -173,12 +174,12 @@ def checked(contenders: dict[str, Contender], lengths: list[int]) -> dict[str, f
     return {name: errors(gradient, truth)[0] for name, gradient in found.items()}
 
 
-def steps_us(contenders: dict[str, Contender], batch: Batch, rounds: int) -> dict[str, list[float]]:
+def steps_us(contenders: dict[str, Contender], batch: Batch) -> dict[str, list[float]]:
     """By the wall clock, in turns, from an idle GPU to an idle GPU."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     names = list(contenders)
     contenders[names[0]].step(batch)  # the optimizer makes its state
-    for turn in range(rounds):
+    for turn in range(ROUNDS):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
             torch.cuda.synchronize()
             start = time.perf_counter()
@@ -201,7 +202,7 @@ def flops_of(lengths: list[int]) -> tuple[int, int]:
 
 
 def timed_case(
-    module: ModuleType, name: str, label: str, lengths: list[int], rounds: int,
+    module: ModuleType, name: str, label: str, lengths: list[int],
     rivals: dict[str, Callable[[Any], Contender]],
 ) -> TimedCase:  # fmt: skip
     source, batch = shared()[0], batch_of(lengths)
@@ -210,7 +211,7 @@ def timed_case(
         with contextlib.suppress(ImportError):
             contenders[rival] = build(source)
     error = checked(contenders, lengths)
-    samples = steps_us(contenders | {CONTROL: contenders[OURS]}, batch, rounds)
+    samples = steps_us(contenders | {CONTROL: contenders[OURS]}, batch)
 
     def timing(who: str) -> Timing:
         low, median, high = (round(us, 1) for us in statistics.quantiles(samples[who], n=4))
@@ -233,7 +234,7 @@ def timed_case(
 
 def fine_tune_short(module: ModuleType) -> TimedCase:
     rivals = {LIGER: lambda source: with_liger(twin(source))}
-    return timed_case(module, "fine-tune-short", "1 × 1,024 tokens", SHORT, 11, rivals)
+    return timed_case(module, "fine-tune-short", "1 × 1,024 tokens", SHORT, rivals)
 
 
 def fine_tune_long(module: ModuleType) -> TimedCase:
@@ -242,7 +243,7 @@ def fine_tune_long(module: ModuleType) -> TimedCase:
         f"{COMPILED} by layer": compiled_by_layer,
         LIGER: lambda source: with_liger(twin(source)),
     }
-    return timed_case(module, "fine-tune-long", "4 × 2,048 tokens", LONG, 7, rivals)
+    return timed_case(module, "fine-tune-long", "4 × 2,048 tokens", LONG, rivals)
 
 
 def fine_tune_packed(module: ModuleType) -> TimedCase:
@@ -253,4 +254,4 @@ def fine_tune_packed(module: ModuleType) -> TimedCase:
         f"{LIGER}, FlexAttention": lambda source: with_liger(twin(source, FLEX)),
     }
     label = "ten sequences packed into 8,192 tokens"
-    return timed_case(module, "fine-tune-packed", label, PACKED, 5, rivals)
+    return timed_case(module, "fine-tune-packed", label, PACKED, rivals)
